@@ -1,0 +1,46 @@
+import { existsSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { build } from "esbuild";
+
+const common = { bundle: true, minify: true, legalComments: "none", logLevel: "warning" };
+// ws probes for these optional addons; the plain JavaScript path is the one that we ship.
+const wsAddons = ["bufferutil", "utf-8-validate"];
+const shebang = "#!/usr/bin/env node";
+const agent = { ...common, platform: "node", format: "cjs", target: "node18", external: wsAddons };
+
+const bundles = [
+  { ...agent, entryPoints: ["agent/main.ts"], outfile: "dist/pi-agent.cjs", banner: { js: shebang } },
+  // A file of its own, run as a short-lived child: even unloaded, it would cost the agent megabytes.
+  { ...agent, entryPoints: ["agent/probes/inventory-child.ts"], outfile: "dist/pi-agent-inventory.cjs" },
+  {
+    ...common,
+    platform: "node",
+    format: "esm",
+    target: "node20",
+    // Each dynamic import becomes a chunk, so a CLI command never loads the server.
+    splitting: true,
+    entryPoints: { "pi-controller": "hub/main.ts" },
+    outdir: "dist",
+    outExtension: { ".js": ".mjs" },
+    chunkNames: "hub/[name]-[hash]",
+    external: ["libsql", ...wsAddons],
+    banner: {
+      js: `${shebang}\nimport { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);`,
+    },
+  },
+  {
+    ...common,
+    format: "esm",
+    target: "es2022",
+    splitting: true,
+    entryPoints: ["hub/dashboard/app.tsx", "hub/dashboard/index.html", "hub/dashboard/favicon.svg"],
+    loader: { ".html": "copy", ".svg": "copy" },
+    outdir: "dist/dashboard",
+  },
+  { ...agent, entryPoints: ["test/simulator/main.ts"], outfile: "build/simulate.cjs" },
+];
+
+await rm("dist", { recursive: true, force: true });
+await Promise.all(
+  bundles.filter((b) => Object.values(b.entryPoints).every(existsSync)).map((options) => build(options)),
+);

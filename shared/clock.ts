@@ -1,0 +1,42 @@
+import { setTimeout as delay } from "node:timers/promises";
+
+/** Time as a dependency, so that tests can move it. */
+export interface Clock {
+  /** Wall time in milliseconds. On a Pi it may be years off, and may jump. */
+  now(): number;
+  /** Milliseconds from an arbitrary start. Use it for every deadline. */
+  monotonic(): number;
+  /** Resolves early, without an error, when the signal aborts. */
+  sleep(ms: number, signal: AbortSignal): Promise<void>;
+}
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  monotonic: () => performance.now(),
+  sleep: (ms, signal) => delay(ms, undefined, { signal }).catch(() => {}),
+};
+
+export function timestamp(clock: Clock, plusSeconds = 0): string {
+  return new Date(clock.now() + plusSeconds * 1000).toISOString();
+}
+
+/** Runs `task` after each period until the signal aborts. Runs never overlap. */
+export async function every(
+  clock: Clock,
+  periodMs: number,
+  signal: AbortSignal,
+  task: () => void | Promise<void>,
+): Promise<void> {
+  for (;;) {
+    await clock.sleep(periodMs, signal);
+    if (signal.aborted) return;
+    await task();
+  }
+}
+
+export function aborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal.aborted) resolve();
+    else signal.addEventListener("abort", () => resolve(), { once: true });
+  });
+}

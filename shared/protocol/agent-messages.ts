@@ -1,0 +1,107 @@
+import * as z from "zod/mini";
+import { Hardware, Inventory } from "../hardware.ts";
+import { NODE_ID_PATTERN } from "../vocabulary.ts";
+import { COMMAND_OUTCOMES, CommandId } from "./commands.ts";
+import { INLINE_OUTPUT_BYTES, MAX_HELD_COMMANDS, MAX_OUTPUT_BYTES } from "./constants.ts";
+import { messageTable } from "./message-table.ts";
+import { STREAM_MESSAGES } from "./stream-messages.ts";
+
+const word = z.string().check(z.minLength(1), z.maxLength(64));
+const sentence = z.string().check(z.maxLength(1000));
+const reading = z.optional(z.number());
+
+export const NodeWarning = z.object({ code: word, message: sentence });
+export type NodeWarning = z.infer<typeof NodeWarning>;
+
+/** A reading that the machine cannot give is left out, never zero. */
+export const Metrics = z.object({
+  cpu_percent: reading,
+  load_1: reading,
+  load_5: reading,
+  load_15: reading,
+  memory_used_bytes: reading,
+  memory_total_bytes: reading,
+  disk_used_bytes: reading,
+  disk_total_bytes: reading,
+  temperature_celsius: reading,
+  uptime_s: reading,
+});
+export type Metrics = z.infer<typeof Metrics>;
+
+/** What an agent says about itself: in its hello, and again in a report whenever any of it changes. */
+export const Facts = z.object({
+  name: z.string().check(z.minLength(1), z.maxLength(255)),
+  /** The agent's own end of the link. */
+  ip_address: z.union([z.ipv4(), z.ipv6()]),
+  agent_port: z.int().check(z.minimum(0), z.maximum(65535)),
+  agent_version: word,
+  command_kinds: z.array(word).check(z.maxLength(64)),
+  hardware: Hardware,
+  /** Left out until it has been gathered; the hub then keeps what it had. */
+  inventory: z.optional(Inventory),
+  warnings: z.array(NodeWarning).check(z.maxLength(32)),
+});
+export type Facts = z.infer<typeof Facts>;
+
+export const Hello = z.object({
+  type: z.literal("hello"),
+  /** The newest version that both the agent and the hub's greeting list. */
+  protocol: z.int(),
+  /** The raw Ed25519 key in base64url. */
+  public_key: z.string().check(z.regex(/^[\w-]{43}$/)),
+  /** Binds the key to this TLS session: see `signSession`. */
+  signature: z.string().check(z.regex(/^[\w-]{86}$/)),
+  token: z.optional(z.string().check(z.maxLength(256))),
+  node_id: z.string().check(z.regex(NODE_ID_PATTERN)),
+  /** Random per process. It tells a reconnect from a second agent with the same key. */
+  instance_id: word,
+  boot_id: word,
+  /** Changes whenever the agent may have forgotten a command that it started. */
+  journal_id: word,
+  /** Commands that are running, or whose result the hub has not confirmed. */
+  held_commands: z.array(CommandId).check(z.maxLength(MAX_HELD_COMMANDS)),
+  facts: Facts,
+});
+export type Hello = z.infer<typeof Hello>;
+
+export const Heartbeat = z.object({
+  type: z.literal("heartbeat"),
+  /** The agent's wall clock, which the hub uses only to warn of skew. */
+  time_ms: z.number(),
+  metrics: Metrics,
+});
+export type Heartbeat = z.infer<typeof Heartbeat>;
+
+const Output = z.object({
+  /** The first `INLINE_OUTPUT_BYTES`, decoded as UTF-8. */
+  head: z.string().check(z.maxLength(INLINE_OUTPUT_BYTES)),
+  /** How much the agent kept. */
+  bytes: z.int().check(z.nonnegative(), z.maximum(MAX_OUTPUT_BYTES)),
+  /** Whether the command printed more than was kept. */
+  truncated: z.boolean(),
+});
+
+/** Sent again on each connection until the hub answers with `result_ack`. */
+export const CommandResult = z.object({
+  type: z.literal("result"),
+  command_id: CommandId,
+  status: z.enum(COMMAND_OUTCOMES),
+  exit_code: z.nullable(z.int()),
+  /** Why there is no exit code, or what else the operator should know. */
+  message: z.nullable(sentence),
+  duration_ms: z.nullable(z.number().check(z.nonnegative())),
+  stdout: Output,
+  stderr: Output,
+});
+export type CommandResult = z.infer<typeof CommandResult>;
+
+const MESSAGES = [
+  Hello,
+  Heartbeat,
+  z.object({ type: z.literal("report"), facts: Facts }),
+  CommandResult,
+  ...STREAM_MESSAGES,
+] as const;
+
+export type AgentMessage = z.infer<(typeof MESSAGES)[number]>;
+export const parseAgentMessage: (frame: string) => AgentMessage | null = messageTable(MESSAGES);

@@ -1,0 +1,21 @@
+export const PROTOCOL_VERSION = 1;
+
+/** The WebSocket that carries the protocol. The hub serves it only under its fleet certificate. */
+export const LINK_PATH = "/agent/link";
+/** A WebSocket that carries raw TLS, for agents that meet some other certificate first. */
+export const TUNNEL_PATH = "/agent/tunnel";
+
+export const MAX_AGENT_FRAME_BYTES = 128 * 1024;
+export const MAX_HUB_FRAME_BYTES = 256 * 1024;
+
+export const DEFAULT_HEARTBEAT_INTERVAL_S = 5;
+export const MAX_HEARTBEAT_INTERVAL_S = 3600;
+
+/** A command's stdout and stderr are each cut here. */
+export const MAX_OUTPUT_BYTES = 1024 * 1024;
+/** So much of each travels in the result itself. The hub fetches the rest through a stream. */
+export const INLINE_OUTPUT_BYTES = 4096;
+/** The hub leaves further commands queued until one of these has its result. */
+export const MAX_COMMANDS_PER_AGENT = 8;
+/** The most unconfirmed commands that a hello can list. */
+export const MAX_HELD_COMMANDS = 1000;

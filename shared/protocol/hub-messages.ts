@@ -1,0 +1,77 @@
+import * as z from "zod/mini";
+import { TrustUpdate } from "../trust/trust-chain.ts";
+import { CommandId } from "./commands.ts";
+import { MAX_HEARTBEAT_INTERVAL_S } from "./constants.ts";
+import { messageTable } from "./message-table.ts";
+import { STREAM_MESSAGES } from "./stream-messages.ts";
+
+const urls = z.array(z.string().check(z.maxLength(300))).check(z.maxLength(32));
+
+/** The hub speaks first, so that an agent with an outdated pin can follow the chain before it sends anything. */
+const Greeting = z.object({
+  type: z.literal("greeting"),
+  protocols: z.array(z.int()),
+  trust_updates: z.array(TrustUpdate),
+});
+export type Greeting = z.infer<typeof Greeting>;
+
+/** Answers a hello, and comes again whenever any of it changes. */
+const Welcome = z.object({
+  type: z.literal("welcome"),
+  /** Until this is true the hub sends no command and opens no stream. */
+  approved: z.boolean(),
+  /** Why the node waits for approval. */
+  reason: z.nullable(z.string()),
+  name: z.string(),
+  heartbeat_interval_s: z.number().check(z.minimum(1), z.maximum(MAX_HEARTBEAT_INTERVAL_S)),
+});
+export type Welcome = z.infer<typeof Welcome>;
+
+export type RefusalCode =
+  /** The node was deleted. Only a join token made since then, or a new identity, gets in. */
+  | "revoked"
+  /** This key is revoked or belongs to another board, but a new key would be let in. */
+  | "new_key_needed"
+  /** Another live agent holds this key. */
+  | "duplicate_key"
+  | "bad_signature"
+  | "unsupported_protocol"
+  | "too_many_pending"
+  | "unavailable";
+
+/** The hub closes the socket after it. An agent treats a code that it does not know like `unavailable`. */
+const Refused = z.object({
+  type: z.literal("refused"),
+  code: z.string(),
+  message: z.string(),
+  retry_after_s: z.number().check(z.nonnegative()),
+});
+export type Refused = z.infer<typeof Refused>;
+
+/** `kind` and `params` are checked by the dispatcher, so that an unknown kind fails one command only. */
+const Command = z.object({
+  type: z.literal("command"),
+  command_id: CommandId,
+  kind: z.string(),
+  params: z.unknown(),
+});
+export type Command = z.infer<typeof Command>;
+
+const MESSAGES = [
+  Greeting,
+  Welcome,
+  Refused,
+  /** This hub does not lead. The agent tries these next, under the same pin. */
+  z.object({ type: z.literal("redirect"), urls }),
+  /** Every hub of the fleet. The agent keeps them, to try when its own URLs fail. */
+  z.object({ type: z.literal("members"), urls }),
+  z.object({ type: z.literal("trust_update"), trust_updates: z.array(TrustUpdate) }),
+  Command,
+  z.object({ type: z.literal("cancel"), command_id: CommandId }),
+  /** The result is on the hub's disk, so the agent may forget the command. */
+  z.object({ type: z.literal("result_ack"), command_id: CommandId }),
+  ...STREAM_MESSAGES,
+] as const;
+
+export type HubMessage = z.infer<(typeof MESSAGES)[number]>;
+export const parseHubMessage: (frame: string) => HubMessage | null = messageTable(MESSAGES);

@@ -1,0 +1,152 @@
+import { Duplex } from "node:stream";
+import { messageOf } from "../errors.ts";
+import { ProtocolError } from "./message-table.ts";
+import type { StreamMessage } from "./stream-messages.ts";
+
+/** Each direction of a stream starts with this much credit, which bounds what a slow reader costs. */
+export const STREAM_WINDOW_BYTES = 128 * 1024;
+export const MAX_STREAMS = 32;
+// Small frames let heartbeats slip in between.
+const CHUNK_BYTES = 16 * 1024;
+const HEADER_BYTES = 4;
+
+export interface StreamWire {
+  sendMessage(message: StreamMessage): void;
+  sendBinary(frame: Buffer): void;
+}
+
+/** Takes a stream that the peer opened. Throwing, or destroying the stream, refuses it with that reason. */
+export type StreamAcceptor = (stream: Duplex, kind: string, params: unknown) => void;
+
+/** Flow-controlled byte streams over one link. The hub opens even ids and the agent odd ones. */
+export class StreamMux {
+  private readonly streams = new Map<number, MuxedStream>();
+  private nextId: number;
+
+  constructor(
+    side: "hub" | "agent",
+    private readonly wire: StreamWire,
+    private readonly accept: StreamAcceptor,
+  ) {
+    this.nextId = side === "hub" ? 2 : 1;
+  }
+
+  open(kind: string, params: unknown): Duplex {
+    const id = this.nextId;
+    this.nextId += 2;
+    this.wire.sendMessage({ type: "stream_open", stream: id, kind, params });
+    return this.add(id);
+  }
+
+  receiveMessage(message: StreamMessage): void {
+    if (message.type === "stream_open") this.receiveOpen(message.stream, message.kind, message.params);
+    // Frames for a stream that this side has dropped may still be on their way.
+    else this.streams.get(message.stream)?.receiveMessage(message);
+  }
+
+  receiveBinary(frame: Buffer): void {
+    if (frame.length <= HEADER_BYTES) throw new ProtocolError("a binary frame has no data");
+    this.streams.get(frame.readUInt32BE(0))?.receiveData(frame.subarray(HEADER_BYTES));
+  }
+
+  /** Call it when the link is gone. */
+  close(): void {
+    for (const stream of this.streams.values()) stream.reset("the link closed");
+  }
+
+  private receiveOpen(id: number, kind: string, params: unknown): void {
+    if (id % 2 === this.nextId % 2 || this.streams.has(id)) throw new ProtocolError("a stream id is reused");
+    const stream = this.add(id);
+    try {
+      if (this.streams.size > MAX_STREAMS) throw new Error(`more than ${MAX_STREAMS} streams are open`);
+      this.accept(stream, kind, params);
+    } catch (error) {
+      stream.destroy(new Error(messageOf(error)));
+    }
+  }
+
+  private add(id: number): MuxedStream {
+    const stream = new MuxedStream(id, this.wire);
+    this.streams.set(id, stream);
+    // The peer can reset a stream at any moment, and that must never crash this process.
+    stream.on("error", () => {}).once("close", () => this.streams.delete(id));
+    return stream;
+  }
+}
+
+class MuxedStream extends Duplex {
+  private sendCredit = STREAM_WINDOW_BYTES;
+  private receiveCredit = STREAM_WINDOW_BYTES;
+  private blockedWrite: (() => void) | null = null;
+  private peerEnded = false;
+  private peerGone = false;
+
+  constructor(
+    private readonly id: number,
+    private readonly wire: StreamWire,
+  ) {
+    super();
+  }
+
+  receiveMessage(message: Exclude<StreamMessage, { type: "stream_open" }>): void {
+    if (message.type === "stream_reset") this.reset(message.reason);
+    else if (message.type === "stream_end") {
+      this.peerEnded = true;
+      this.push(null);
+    } else {
+      this.sendCredit += message.bytes;
+      if (this.sendCredit > STREAM_WINDOW_BYTES) throw new ProtocolError("a stream got unearned credit");
+      this.blockedWrite?.();
+    }
+  }
+
+  receiveData(data: Buffer): void {
+    this.receiveCredit -= data.length;
+    if (this.receiveCredit < 0 || this.peerEnded) throw new ProtocolError("a stream overran its window");
+    this.push(data);
+  }
+
+  reset(reason: string): void {
+    this.peerGone = true;
+    // Both directions have ended, so what is buffered is complete and may still be read.
+    if (this.peerEnded && this.writableFinished) return;
+    this.destroy(new Error(reason));
+  }
+
+  override _read(): void {
+    const bytes = STREAM_WINDOW_BYTES - this.receiveCredit;
+    if (bytes < CHUNK_BYTES || this.peerEnded) return;
+    this.receiveCredit += bytes;
+    this.wire.sendMessage({ type: "stream_credit", stream: this.id, bytes });
+  }
+
+  override _write(data: Buffer, encoding: BufferEncoding, done: () => void): void {
+    this.blockedWrite = null;
+    let rest = data;
+    while (rest.length > 0 && this.sendCredit > 0) {
+      const size = Math.min(rest.length, this.sendCredit, CHUNK_BYTES);
+      const frame = Buffer.allocUnsafe(HEADER_BYTES + size);
+      frame.writeUInt32BE(this.id);
+      rest.copy(frame, HEADER_BYTES, 0, size);
+      this.sendCredit -= size;
+      rest = rest.subarray(size);
+      this.wire.sendBinary(frame);
+    }
+    if (rest.length === 0) done();
+    else this.blockedWrite = () => this._write(rest, encoding, done);
+  }
+
+  override _final(done: () => void): void {
+    this.wire.sendMessage({ type: "stream_end", stream: this.id });
+    done();
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    this.blockedWrite = null;
+    if (!this.peerGone && !(this.peerEnded && this.writableFinished)) {
+      const reason = (error?.message ?? "closed").slice(0, 1000);
+      this.wire.sendMessage({ type: "stream_reset", stream: this.id, reason });
+    }
+    done(error);
+  }
+}

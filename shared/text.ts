@@ -1,0 +1,24 @@
+// Control characters drive terminals, and the bidirectional overrides reorder what a person reads.
+const UNSAFE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Makes foreign text safe for one line of a terminal, by spelling out what would act on it. */
+export function printable(text: string): string {
+  return text.replace(UNSAFE, (character) => {
+    const code = character.charCodeAt(0);
+    return code < 0x100 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u${code.toString(16)}`;
+  });
+}
+
+/** Like `printable`, but keeps line breaks and tabs. */
+export function printableLines(text: string): string {
+  return text.replace(/\r\n/g, "\n").replace(/[^\n\t]+/g, printable);
+}
+
+export function isPrintable(text: string): boolean {
+  return text.search(UNSAFE) === -1;
+}
+
+/** `1 node`, `2 nodes`. */
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
