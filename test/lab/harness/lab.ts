@@ -1,0 +1,46 @@
+import { randomBytes } from "node:crypto";
+import { type Scope, thisTest } from "../../support/scope.ts";
+import { Host } from "./host.ts";
+import { addNamespace, ip } from "./namespace.ts";
+
+/**
+ * One switch and the hosts plugged into it. No host has a default route and nothing joins the switch to this
+ * machine, so no packet can leave, and any number of labs can use the same addresses at once.
+ */
+export class Lab {
+  private lastNumber = 0;
+
+  private constructor(
+    private readonly namespace: string,
+    private readonly scope: Scope,
+  ) {}
+
+  static async create(scope: Scope = thisTest): Promise<Lab> {
+    const namespace = `pi-fleet-${randomBytes(4).toString("hex")}`;
+    await addNamespace(namespace, scope);
+    // Without a querier, a snooping bridge would drop mDNS.
+    await ip("-n", namespace, "link", "add", "br0", "up", "type", "bridge", "mcast_snooping", "0");
+    return new Lab(namespace, scope);
+  }
+
+  /** `name` is its hostname. Its MAC has a Raspberry Pi prefix unless you give another. */
+  addHost(name: string, options: { mac?: string } = {}): Promise<Host> {
+    const { address, mac } = this.nextIdentity();
+    const plan = {
+      name,
+      address,
+      mac: options.mac ?? mac,
+      namespace: `${this.namespace}-${this.lastNumber}`,
+      switchNamespace: this.namespace,
+      switchPort: `port${this.lastNumber}`,
+    };
+    return Host.boot(plan, this.scope);
+  }
+
+  /** An address and a MAC that nothing in this lab has had. */
+  nextIdentity(): { address: string; mac: string } {
+    const number = ++this.lastNumber;
+    if (number > 254) throw new Error("A lab has room for 254 addresses.");
+    return { address: `10.55.0.${number}`, mac: `dc:a6:32:55:00:${number.toString(16).padStart(2, "0")}` };
+  }
+}
