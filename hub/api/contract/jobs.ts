@@ -1,0 +1,131 @@
+import * as z from "zod";
+import { COMMAND_OUTCOMES, ExecParams, OUTPUT_CHANNELS } from "../../../shared/protocol/commands.ts";
+import { Id, IdParams, item, list, PageQuery, type Route, Tags, Time } from "./route.ts";
+
+export const JOB_STATUSES = ["pending", "running", "succeeded", "failed", "halted", "cancelled"] as const;
+export const RESULT_STATUSES = ["queued", "running", ...COMMAND_OUTCOMES, "expired", "skipped"] as const;
+export type JobStatus = (typeof JOB_STATUSES)[number];
+export type ResultStatus = (typeof RESULT_STATUSES)[number];
+
+const DAY_S = 24 * 3600;
+
+export const Targets = z
+  .strictObject({
+    ids: z.array(Id).max(20_000),
+    names: z.array(z.string().max(255)).max(20_000),
+    tags: Tags.describe("Nodes with any of these tags."),
+    cluster_id: Id,
+    all: z.literal(true),
+  })
+  .partial()
+  .refine((targets) => Object.keys(targets).length > 0, "give ids, names, tags, cluster_id or all")
+  .describe("Every approved node with an agent that any of the fields matches.");
+export type Targets = z.infer<typeof Targets>;
+
+export const Rollout = z.strictObject({
+  batch_size: z.int().min(1).optional().describe("How many run at one time."),
+  max_failures: z.int().min(0).optional().describe("The rollout halts when more than so many have failed."),
+  canary: z.boolean().optional().describe("One node runs alone first, and its failure halts the rollout."),
+});
+export type Rollout = z.infer<typeof Rollout>;
+
+export const NewJob = z.strictObject({
+  kind: z.literal("exec"),
+  targets: Targets,
+  // Agents ignore unknown fields, but a caller's misspelt one must be refused.
+  params: ExecParams.clone({ ...ExecParams.def, catchall: z.never() }),
+  rollout: Rollout.optional(),
+  expires_in_s: z
+    .int()
+    .min(1)
+    .max(365 * DAY_S)
+    .default(7 * DAY_S)
+    .describe("How long a target that has not started may wait."),
+});
+export type NewJob = z.infer<typeof NewJob>;
+
+export const Job = z.object({
+  id: Id,
+  kind: z.string(),
+  status: z.enum(JOB_STATUSES),
+  params: ExecParams.nullable().describe("Null for viewers."),
+  rollout: Rollout.nullable(),
+  target_count: z.int(),
+  counts: z.record(z.enum(RESULT_STATUSES), z.int()),
+  created_by: z.string(),
+  created_at: Time,
+  expires_at: Time,
+  finished_at: Time.nullable(),
+});
+export type Job = z.infer<typeof Job>;
+
+const output = z.string().nullable().describe("Null for viewers.");
+
+export const JobResult = z.object({
+  id: Id.describe("The node's id."),
+  name: z.string(),
+  status: z.enum(RESULT_STATUSES),
+  exit_code: z.int().nullable(),
+  stdout: output,
+  stderr: output,
+  stdout_truncated: z.boolean().describe("Whether the command printed more than `stdout` holds."),
+  stderr_truncated: z.boolean(),
+  message: z.string().nullable().describe("Why there is no exit code, or what a queued target waits for."),
+  started_at: Time.nullable(),
+  finished_at: Time.nullable(),
+  duration_ms: z.number().nullable(),
+});
+export type JobResult = z.infer<typeof JobResult>;
+
+const oneJob = { params: IdParams, response: item(Job) };
+
+export const jobRoutes = {
+  list: {
+    method: "GET",
+    path: "/jobs",
+    summary: "List jobs, newest first",
+    access: "viewer",
+    query: PageQuery.extend({
+      status: z.enum(JOB_STATUSES).optional(),
+      node: z.coerce.number().int().optional().describe("The id of a node that they target."),
+    }),
+    response: list(Job),
+  },
+  create: {
+    method: "POST",
+    path: "/jobs",
+    summary: "Run a job. One that targets a controller needs an admin",
+    access: "operator",
+    body: NewJob,
+    status: 201,
+    response: item(Job),
+  },
+  get: {
+    method: "GET",
+    path: "/jobs/:id",
+    summary: "Read a job",
+    access: "viewer",
+    query: z.strictObject({
+      wait_s: z.coerce.number().min(0).max(30).default(0).describe("Wait up to so long for the job to end."),
+    }),
+    ...oneJob,
+  },
+  cancel: { method: "POST", path: "/jobs/:id/cancel", summary: "Stop a job", access: "operator", ...oneJob },
+  results: {
+    method: "GET",
+    path: "/jobs/:id/results",
+    summary: "List a job's result for each target",
+    access: "viewer",
+    params: IdParams,
+    query: PageQuery.extend({ status: z.enum(RESULT_STATUSES).optional() }),
+    response: list(JobResult),
+  },
+  output: {
+    method: "GET",
+    path: "/jobs/:id/results/:node/:channel",
+    summary: "Download all that was kept of one node's stdout or stderr",
+    access: "operator",
+    params: IdParams.extend({ node: IdParams.shape.id, channel: z.enum(OUTPUT_CHANNELS) }),
+    produces: "application/octet-stream",
+  },
+} as const satisfies Record<string, Route>;

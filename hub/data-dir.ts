@@ -1,0 +1,29 @@
+import { join } from "node:path";
+
+/** Every file that the hub keeps in its data directory. */
+export function dataPaths(dataDir: string) {
+  return {
+    database: join(dataDir, "hub.db"),
+    lock: join(dataDir, "hub.lock"),
+    blobs: join(dataDir, "blobs"),
+    /** Work in progress. It is emptied at each start. */
+    scratch: join(dataDir, "scratch"),
+    adminToken: join(dataDir, "admin-token"),
+    /** Makes an agent one node with this hub. */
+    localAgentToken: join(dataDir, "local-agent-token"),
+    localAgentDir: join(dataDir, "agent"),
+    fleetCertificate: join(dataDir, "fleet-ca.pem"),
+    hubCertificate: join(dataDir, "hub-tls.pem"),
+    running: join(dataDir, "running.json"),
+  };
+}
+export type DataPaths = ReturnType<typeof dataPaths>;
+
+/** In `running.json` while the hub serves: how a command on this machine finds and verifies it. */
+export interface RunningHub {
+  url: string;
+  port: number;
+  pid: number;
+  /** SHA-256, in hex, of the DER certificate that the port presents. */
+  certificate_sha256: string;
+}

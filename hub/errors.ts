@@ -1,0 +1,21 @@
+const STATUSES = {
+  bad_request: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  not_found: 404,
+  conflict: 409,
+  too_large: 413,
+  unprocessable: 422,
+  too_many: 429,
+  unavailable: 503,
+} as const;
+
+/** The hub declines a request. The message gives cause and remedy, and the caller sees it. */
+export class Refusal extends Error {
+  readonly status: number;
+
+  constructor(kind: keyof typeof STATUSES, message: string) {
+    super(message);
+    this.status = STATUSES[kind];
+  }
+}

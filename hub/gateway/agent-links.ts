@@ -1,0 +1,31 @@
+import type { Duplex } from "node:stream";
+import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
+import type { HubMessage } from "../../shared/protocol/hub-messages.ts";
+
+/** One connection of an approved agent. A reconnect makes a new link. */
+export interface AgentLink {
+  /** The node's numeric id, proven by the agent's key. */
+  readonly nodeId: number;
+  readonly bootId: string;
+  readonly journalId: string;
+  /** What the agent held when it connected. */
+  readonly heldCommands: readonly string[];
+  /** Does nothing once the link has closed. */
+  send(message: Extract<HubMessage, { type: "command" | "cancel" | "result_ack" }>): void;
+  /** The stream fails when the link closes. */
+  openStream(kind: string, params: unknown): Duplex;
+}
+
+export interface AgentListener {
+  /** An approved agent has connected, or a connected one has been approved. */
+  connected(link: AgentLink): void;
+  disconnected(link: AgentLink): void;
+  result(link: AgentLink, result: CommandResult): void;
+}
+
+/** The gateway, as the layers above see it. Agents that wait for approval do not exist here. */
+export interface AgentLinks {
+  linkTo(nodeId: number): AgentLink | undefined;
+  /** Calls `connected` at once for each open link, and then goes on until the signal aborts. */
+  subscribe(listener: AgentListener, signal: AbortSignal): void;
+}

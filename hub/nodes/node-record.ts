@@ -1,0 +1,152 @@
+import type { Hardware, Inventory } from "../../shared/hardware.ts";
+import type { NodeWarning } from "../../shared/protocol/agent-messages.ts";
+import { DEFAULT_HEARTBEAT_INTERVAL_S } from "../../shared/protocol/constants.ts";
+import type { DiscoveryMethod, NodeRole, NodeStatus, NodeType } from "../../shared/vocabulary.ts";
+import { DEFAULT_CLUSTER_ID } from "../api/contract/nodes.ts";
+import type { Collection, Reader } from "../store/collection.ts";
+
+export interface NodeRecord {
+  id: number;
+  node_id: string | null;
+  name: string;
+  /** The name that the machine gave itself. Null once an operator has chosen one, which then stays. */
+  reported_name: string | null;
+  ip_address: string;
+  remote_address: string | null;
+  /** Unique among nodes, so null where another node has the machine's MACs. */
+  mac_address: string | null;
+  /** Maintenance is kept apart, so that the status under it is not lost. */
+  status: Exclude<NodeStatus, "maintenance">;
+  maintenance: boolean;
+  role: NodeRole;
+  discovery_method: DiscoveryMethod;
+  node_type: NodeType;
+  controller_version: string | null;
+  agent_version: string | null;
+  agent_port: number;
+  architecture: string;
+  model: string;
+  serial_number: string | null;
+  cpu_cores: number | null;
+  memory: number | null;
+  hardware: Hardware | null;
+  inventory: Inventory | null;
+  warnings: NodeWarning[];
+  command_kinds: string[];
+  /** The agent's key. Null until an agent has dialled in as this node. */
+  public_key: string | null;
+  key_fingerprint: string | null;
+  approved: boolean;
+  approval_reason: string | null;
+  heartbeat_interval_s: number;
+  tags: string[];
+  /** The cluster that claimed it. Null leaves an approved agent in the default cluster. */
+  claimed_by: number | null;
+  /** The nodes that it replaced, whose history is now its own. */
+  former_ids: number[];
+  created_at: string;
+  updated_at: string;
+  /** Saved rarely. The live value is in `Presence`. */
+  last_seen: string | null;
+}
+
+export const statusOf = (node: NodeRecord): NodeStatus => (node.maintenance ? "maintenance" : node.status);
+export const awaitsApproval = (node: NodeRecord): boolean => node.public_key !== null && !node.approved;
+/** Only such a node is ever sent a command. */
+export const isManaged = (node: NodeRecord): boolean => node.public_key !== null && node.approved;
+export const clusterIdOf = (node: NodeRecord): number | null =>
+  node.claimed_by ?? (isManaged(node) ? DEFAULT_CLUSTER_ID : null);
+
+/** The columns of the `nodes` table, which the API shows too. */
+export function columnsOf(node: NodeRecord) {
+  const { id, name, ip_address, mac_address, role, discovery_method, node_type, controller_version } = node;
+  const {
+    agent_port,
+    architecture,
+    model,
+    serial_number,
+    cpu_cores,
+    memory,
+    created_at,
+    updated_at,
+    last_seen,
+  } = node;
+  return {
+    ...{ id, name, ip_address, mac_address, status: statusOf(node), role },
+    ...{ discovery_method, discovered_at: created_at, node_type, controller_version, agent_port },
+    ...{ architecture, model, serial_number, cpu_cores, memory, created_at, updated_at, last_seen },
+  };
+}
+
+export const nodeRecords: Collection<
+  NodeRecord,
+  "name" | "node_id" | "key" | "serial" | "mac" | "ip" | "group"
+> = {
+  name: "nodes",
+  kept: "memory",
+  indexes: {
+    name: (node) => [node.name.toLowerCase()],
+    node_id: (node) => [node.node_id],
+    key: (node) => [node.public_key],
+    serial: (node) => [node.serial_number],
+    mac: (node) => [node.mac_address],
+    // An address identifies only a node that has nothing better.
+    ip: (node) => [
+      node.public_key || node.node_id || node.serial_number || node.mac_address ? null : node.ip_address,
+    ],
+    group: (node) => [
+      awaitsApproval(node) ? "pending" : null,
+      node.node_type === "controller" ? "controllers" : null,
+    ],
+  },
+  table: { name: "nodes", rowOf: columnsOf },
+};
+
+export const nodeNamed = (reader: Reader, name: string): NodeRecord | undefined =>
+  reader.find(nodeRecords, "name", name.toLowerCase())[0];
+
+/** Root on such a node can read the fleet key, so only admins may run anything there. */
+export function hostsController(reader: Reader, node: NodeRecord): boolean {
+  const sameBoard = node.serial_number ? reader.find(nodeRecords, "serial", node.serial_number) : [];
+  return [node, ...sameBoard].some(({ node_type, approved }) => node_type === "controller" && approved);
+}
+
+export function blankNode(id: number, discoveryMethod: DiscoveryMethod, now: string): NodeRecord {
+  return {
+    id,
+    node_id: null,
+    name: "",
+    reported_name: "",
+    ip_address: "",
+    remote_address: null,
+    mac_address: null,
+    status: "discovered",
+    maintenance: false,
+    role: "worker",
+    discovery_method: discoveryMethod,
+    node_type: "unknown",
+    controller_version: null,
+    agent_version: null,
+    agent_port: 0,
+    architecture: "",
+    model: "",
+    serial_number: null,
+    cpu_cores: null,
+    memory: null,
+    hardware: null,
+    inventory: null,
+    warnings: [],
+    command_kinds: [],
+    public_key: null,
+    key_fingerprint: null,
+    approved: false,
+    approval_reason: null,
+    heartbeat_interval_s: DEFAULT_HEARTBEAT_INTERVAL_S,
+    tags: [],
+    claimed_by: null,
+    former_ids: [],
+    created_at: now,
+    updated_at: now,
+    last_seen: null,
+  };
+}

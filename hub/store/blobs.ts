@@ -1,0 +1,43 @@
+import { createReadStream } from "node:fs";
+import { mkdir, readdir, rm, stat } from "node:fs/promises";
+import { dirname, join, relative } from "node:path";
+import type { Readable } from "node:stream";
+import { writeFileDurably } from "../../shared/files.ts";
+
+const BLOB_NAME = /^[\w-]+(\/[\w-]+)*$/;
+
+/** Bulk that stays on the hub that received it, as files. Names look like `output/12/7-stdout`. */
+export class Blobs {
+  constructor(private readonly dir: string) {}
+
+  async write(name: string, content: Uint8Array | AsyncIterable<Uint8Array>): Promise<void> {
+    const path = this.pathOf(name);
+    await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    await writeFileDurably(path, content);
+  }
+
+  /** Null if this hub does not hold it. */
+  async read(name: string): Promise<Readable | null> {
+    const path = this.pathOf(name);
+    const found = await stat(path).catch(() => null);
+    return found?.isFile() ? createReadStream(path) : null;
+  }
+
+  /** Removes a blob, or every blob under a name. */
+  remove(name: string): Promise<void> {
+    return rm(this.pathOf(name), { recursive: true, force: true });
+  }
+
+  async names(): Promise<string[]> {
+    await mkdir(this.dir, { recursive: true, mode: 0o700 });
+    return (await readdir(this.dir, { recursive: true, withFileTypes: true }))
+      .filter((entry) => entry.isFile())
+      .map((entry) => relative(this.dir, join(entry.parentPath, entry.name)))
+      .filter((name) => BLOB_NAME.test(name));
+  }
+
+  private pathOf(name: string): string {
+    if (!BLOB_NAME.test(name)) throw new Error(`"${name}" is not a blob's name.`);
+    return join(this.dir, name);
+  }
+}

@@ -1,0 +1,79 @@
+import { closeSync, openSync, readSync, statSync } from "node:fs";
+import { codeOf, messageOf, UsageError } from "../../shared/errors.ts";
+import { APPLICATION_ID, MIGRATIONS, migrate } from "./migrations.ts";
+import { Sqlite } from "./sqlite.ts";
+
+const MAGIC = "SQLite format 3\0";
+const RESTORE = "Restore a backup with `pi-controller restore FILE --force`, which keeps this file aside.";
+
+/** Opens or creates the hub's database. One that is foreign, damaged or newer is refused untouched. */
+export function openDatabase(path: string, migrations = MIGRATIONS): Sqlite {
+  // SQLite gives its journal the mode of this file.
+  if (!statSync(path, { throwIfNoEntry: false })) closeSync(openSync(path, "a", 0o600));
+  if (statSync(path).size > 0) checkHeader(path, RESTORE, migrations.length);
+  const db = new Sqlite(path);
+  try {
+    checkIntegrity(db, path, RESTORE);
+    const version = db.get<{ user_version: number }>("PRAGMA user_version")?.user_version ?? 0;
+    checkVersion(path, version, migrations.length);
+    db.exec("PRAGMA busy_timeout = 2000; PRAGMA synchronous = FULL");
+    // Before the switch to WAL, so that a new file has its header whole or not at all.
+    migrate(db, version, migrations);
+    db.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608");
+    return db;
+  } catch (error) {
+    db.close();
+    throw error;
+  }
+}
+
+/** Reads the header as plain bytes: merely opening a file in SQLite may write to it. */
+export function checkHeader(path: string, remedy: string, knownVersion = MIGRATIONS.length): void {
+  const header = Buffer.alloc(100);
+  const file = openSync(path, "r");
+  try {
+    readSync(file, header);
+  } finally {
+    closeSync(file);
+  }
+  if (header.toString("latin1", 0, MAGIC.length) !== MAGIC || header.readUInt32BE(68) !== APPLICATION_ID) {
+    throw new UsageError(`${path} is not a pi-controller database, or is damaged. ${remedy}`);
+  }
+  checkVersion(path, header.readUInt32BE(60), knownVersion);
+}
+
+export function checkIntegrity(db: Sqlite, path: string, remedy: string): void {
+  let verdict: string | undefined;
+  try {
+    verdict = db.all<{ quick_check: string }>("PRAGMA quick_check(1)")[0]?.quick_check;
+  } catch (error) {
+    verdict = messageOf(error);
+  }
+  if (verdict !== "ok")
+    throw new UsageError(`${path} is damaged (${verdict?.replaceAll("\n", " ")}). ${remedy}`);
+}
+
+function checkVersion(path: string, version: number, knownVersion: number): void {
+  if (version <= knownVersion) return;
+  throw new UsageError(
+    `${path} was written by a newer pi-controller (schema ${version}, and this one knows ${knownVersion}). Run the newer version. Nothing was changed.`,
+  );
+}
+
+/** Holds the data directory until released. The kernel frees the lock however the process ends. */
+export function lockDataDir(lockPath: string, dataDir: string): () => void {
+  const lock = new Sqlite(lockPath);
+  try {
+    lock.exec("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE");
+  } catch (error) {
+    lock.close();
+    if (codeOf(error) !== "SQLITE_BUSY") throw error;
+    throw new UsageError(
+      `${dataDir} is in use by a running pi-controller. Stop that one, or give another --data-dir.`,
+    );
+  }
+  return () => {
+    lock.exec("ROLLBACK");
+    lock.close();
+  };
+}

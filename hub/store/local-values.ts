@@ -1,0 +1,25 @@
+import type { Sqlite } from "./sqlite.ts";
+
+type LocalName =
+  /** Which node this hub is. A backup carries it, so a restored hub is the same node. */
+  | "node_id"
+  /** Set by a restore, and cleared once unfinished jobs have been interrupted. */
+  | "restored";
+
+/** The few values that belong to this hub alone, and never replicate. */
+export class LocalValues {
+  constructor(private readonly db: Sqlite) {}
+
+  get(name: LocalName): string | undefined {
+    return this.db.get<{ value: string }>("SELECT value FROM local_values WHERE name = ?", [name])?.value;
+  }
+
+  set(name: LocalName, value: string): void {
+    if (this.get(name) !== value)
+      this.db.run("INSERT OR REPLACE INTO local_values VALUES (?, ?)", [name, value]);
+  }
+
+  delete(name: LocalName): void {
+    this.db.run("DELETE FROM local_values WHERE name = ?", [name]);
+  }
+}

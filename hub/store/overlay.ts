@@ -1,0 +1,56 @@
+import type { Collection, Key, Reader } from "./collection.ts";
+import { RecordSet } from "./record-set.ts";
+
+/** A view of the records, addressed by key. */
+export abstract class Layer implements Reader {
+  abstract get<T>(collection: Collection<T>, key: Key): T | undefined;
+  abstract keysWith(collection: Collection<unknown>, index: string, value: string): string[];
+  abstract keys(collection: Collection<unknown>): string[];
+
+  find<T, Index extends string>(collection: Collection<T, Index>, index: NoInfer<Index>, value: string): T[] {
+    return this.keysWith(collection, index, value).map((key) => this.get(collection, key) as T);
+  }
+
+  all<T>(collection: Collection<T>): T[] {
+    return this.keys(collection).map((key) => this.get(collection, key) as T);
+  }
+}
+
+/** Changes that are not committed yet, laid over what is below them. */
+export class Overlay extends Layer {
+  protected readonly sets = new Map<Collection<unknown>, RecordSet>();
+
+  constructor(private readonly below: Layer) {
+    super();
+  }
+
+  get<T>(collection: Collection<T>, key: Key): T | undefined {
+    const own = this.sets.get(collection)?.records.get(String(key));
+    return own === undefined ? this.below.get(collection, key) : ((own as T | null) ?? undefined);
+  }
+
+  keysWith(collection: Collection<unknown>, index: string, value: string): string[] {
+    const lower = this.below.keysWith(collection, index, value);
+    const own = this.sets.get(collection);
+    return own ? [...lower.filter((key) => !own.records.has(key)), ...own.keysWith(index, value)] : lower;
+  }
+
+  keys(collection: Collection<unknown>): string[] {
+    const own = this.sets.get(collection)?.records ?? new Map<string, unknown>();
+    return [...new Set([...this.below.keys(collection), ...own.keys()])].filter(
+      (key) => own.get(key) !== null,
+    );
+  }
+
+  /** Null deletes. */
+  write(collection: Collection<unknown>, key: Key, value: unknown): void {
+    const set = this.sets.get(collection) ?? new RecordSet(collection);
+    this.sets.set(collection, set);
+    set.set(String(key), value);
+  }
+
+  *writes(): Generator<[collection: Collection<unknown>, key: string, value: unknown]> {
+    for (const [collection, { records }] of this.sets)
+      for (const [key, value] of records) yield [collection, key, value];
+  }
+}

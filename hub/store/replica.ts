@@ -1,0 +1,167 @@
+import { UsageError } from "../../shared/errors.ts";
+import { type Change, type Collection, type Key, versionOf } from "./collection.ts";
+import { Layer } from "./overlay.ts";
+import { RecordSet } from "./record-set.ts";
+import type { Sqlite } from "./sqlite.ts";
+import { counters } from "./transaction.ts";
+
+export interface KeyRange {
+  prefix?: string;
+  descending?: boolean;
+  limit?: number;
+  offset?: number;
+}
+
+type Row = { key: string; version: number; body: string };
+type Listener = (after: unknown, before: unknown, key: string) => void;
+
+const IN_RANGE = "FROM records WHERE collection = ? AND key >= ? AND key < ?";
+const bounds = (name: string, prefix = ""): string[] => [name, prefix, `${prefix}\u{10ffff}`];
+
+/** This hub's copy of the committed records: all in SQLite, and the small collections in memory too. */
+export class Replica extends Layer {
+  private readonly collections: Map<string, Collection<unknown>>;
+  private readonly resident = new Map<Collection<unknown>, RecordSet>();
+  private readonly listeners = new Map<Collection<unknown>, Set<Listener>>();
+
+  constructor(
+    private readonly db: Sqlite,
+    collections: readonly Collection<unknown>[],
+    private readonly onListenerError: (error: unknown) => void,
+  ) {
+    super();
+    this.collections = new Map([counters, ...collections].map((collection) => [collection.name, collection]));
+  }
+
+  load(): void {
+    for (const collection of this.collections.values()) {
+      if (collection.kept === "disk") continue;
+      const set = new RecordSet(collection);
+      // Shorter keys first, so that numeric ids load in order.
+      const sql = "SELECT key, version, body FROM records WHERE collection = ? ORDER BY length(key), key";
+      for (const row of this.db.all<Row>(sql, [collection.name])) set.set(row.key, decode(collection, row));
+      this.resident.set(collection, set);
+    }
+  }
+
+  get<T>(collection: Collection<T>, key: Key): T | undefined {
+    if (collection.kept === "memory") return this.setOf(collection).records.get(String(key)) as T | undefined;
+    const sql = "SELECT key, version, body FROM records WHERE collection = ? AND key = ?";
+    const row = this.db.get<Row>(sql, [collection.name, String(key)]);
+    return row && decode(collection, row);
+  }
+
+  keysWith(collection: Collection<unknown>, index: string, value: string): string[] {
+    return this.setOf(collection).keysWith(index, value);
+  }
+
+  keys(collection: Collection<unknown>): string[] {
+    return [...this.setOf(collection).records.keys()];
+  }
+
+  override all<T>(collection: Collection<T>): T[] {
+    return [...this.setOf(collection).records.values()] as T[];
+  }
+
+  range<T>(collection: Collection<T>, { prefix, descending, limit = -1, offset = 0 }: KeyRange): T[] {
+    const sql = `SELECT key, version, body ${IN_RANGE} ORDER BY key ${descending ? "DESC" : "ASC"} LIMIT ? OFFSET ?`;
+    return this.db
+      .all<Row>(sql, [...bounds(collection.name, prefix), limit, offset])
+      .map((row) => decode(collection, row));
+  }
+
+  count(collection: Collection<unknown>, prefix: string): number {
+    return (
+      this.db.get<{ n: number }>(`SELECT count(*) AS n ${IN_RANGE}`, bounds(collection.name, prefix))?.n ?? 0
+    );
+  }
+
+  watch<T>(
+    collection: Collection<T>,
+    signal: AbortSignal,
+    listener: (after: T | undefined, before: T | undefined, key: string) => void,
+  ): void {
+    if (signal.aborted) return;
+    const listeners = this.listeners.get(collection) ?? new Set();
+    this.listeners.set(collection, listeners.add(listener as Listener));
+    signal.addEventListener("abort", () => listeners.delete(listener as Listener), { once: true });
+  }
+
+  assertKnown(collection: Collection<unknown>): void {
+    if (this.collections.get(collection.name) !== collection)
+      throw new Error(`${collection.name} is not registered.`);
+  }
+
+  /** All of the changes or none, with one sync. Listeners run once everything is in place. */
+  apply(changes: readonly Change[]): void {
+    const known = changes.flatMap(({ collection: name, key, version, value }) => {
+      const collection = this.collections.get(name);
+      if (!collection) return [];
+      return { collection, key, after: value === null ? undefined : upgrade(collection, version, value) };
+    });
+    this.db.transaction(() => {
+      for (const change of changes) this.writeRecord(change);
+      for (const { collection, key, after } of known) this.writeDerivedRow(collection, key, after);
+    });
+    const applied = known.map(({ collection, key, after }) => {
+      const set = this.resident.get(collection);
+      const before = set?.records.get(key);
+      if (after === undefined) set?.delete(key);
+      else set?.set(key, after);
+      return { collection, key, before, after };
+    });
+    for (const { collection, key, before, after } of applied) {
+      for (const listener of this.listeners.get(collection) ?? []) {
+        try {
+          listener(after, before, key);
+        } catch (error) {
+          this.onListenerError(error);
+        }
+      }
+    }
+  }
+
+  private writeRecord({ collection, key, version, value }: Change): void {
+    if (value === null)
+      this.db.run("DELETE FROM records WHERE collection = ? AND key = ?", [collection, key]);
+    else
+      this.db.run("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", [
+        collection,
+        key,
+        version,
+        JSON.stringify(value),
+      ]);
+  }
+
+  private writeDerivedRow({ table }: Collection<unknown>, key: string, record: unknown): void {
+    if (!table) return;
+    if (record === undefined) {
+      this.db.run(`DELETE FROM ${table.name} WHERE id = ?`, [key]);
+      return;
+    }
+    const row = table.rowOf(record);
+    const columns = Object.keys(row);
+    this.db.run(
+      `INSERT OR REPLACE INTO ${table.name} (${columns}) VALUES (${columns.map(() => "?")})`,
+      Object.values(row),
+    );
+  }
+
+  private setOf(collection: Collection<unknown>): RecordSet {
+    const set = this.resident.get(collection);
+    if (!set) throw new Error(`${collection.name} is not registered, or not kept in memory.`);
+    return set;
+  }
+}
+
+const decode = <T>(collection: Collection<T>, row: Row): T =>
+  upgrade(collection, row.version, JSON.parse(row.body));
+
+function upgrade<T>(collection: Collection<T>, version: number, value: unknown): T {
+  if (version > versionOf(collection)) {
+    throw new UsageError(
+      `A newer pi-controller wrote the ${collection.name} in this database. Run that version.`,
+    );
+  }
+  return (collection.upgrades ?? []).slice(version - 1).reduce((record, step) => step(record), value) as T;
+}

@@ -1,0 +1,103 @@
+import { existsSync } from "node:fs";
+import { chmod, copyFile, mkdir, rename, rm, stat } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { UsageError } from "../../shared/errors.ts";
+import { syncPath } from "../../shared/files.ts";
+import { type DataPaths, dataPaths } from "../data-dir.ts";
+import { Blobs } from "./blobs.ts";
+import { checkHeader, checkIntegrity } from "./database-file.ts";
+import { LocalValues } from "./local-values.ts";
+import { Sqlite } from "./sqlite.ts";
+import { takeDataDir } from "./storage.ts";
+
+const REMEDY = "Give a file that `pi-controller backup` wrote.";
+
+export interface RestoreOptions {
+  file: string;
+  dataDir: string;
+  /** Go on when the directory holds a hub already. Its data is moved aside, never deleted. */
+  force: boolean;
+}
+
+/** Fills a data directory from a backup, while no hub runs there. Says where earlier data went. */
+export async function restoreBackup({
+  file,
+  dataDir,
+  force,
+}: RestoreOptions): Promise<{ keptIn: string | null }> {
+  if (!(await stat(file).catch(() => null))?.isFile())
+    throw new UsageError(`There is no file ${file}. ${REMEDY}`);
+  checkHeader(file, REMEDY);
+  const paths = dataPaths(dataDir);
+  const staged = dataPaths(paths.scratch);
+  const unlock = takeDataDir(dataDir);
+  try {
+    const occupied = existsSync(paths.database);
+    if (occupied && !force) {
+      throw new UsageError(
+        `${dataDir} holds a hub already. Add --force to move its data aside, or give another --data-dir.`,
+      );
+    }
+    await rm(paths.scratch, { recursive: true, force: true });
+    await mkdir(staged.blobs, { recursive: true, mode: 0o700 });
+    await stage(file, staged);
+    const keptIn = await moveAside(dataDir, paths);
+    await rename(staged.blobs, paths.blobs);
+    await rename(staged.database, paths.database);
+    await syncPath(dataDir);
+    return { keptIn };
+  } finally {
+    await rm(paths.scratch, { recursive: true, force: true });
+    unlock();
+  }
+}
+
+async function stage(file: string, staged: DataPaths): Promise<void> {
+  await copyFile(file, staged.database);
+  await chmod(staged.database, 0o600);
+  const db = new Sqlite(staged.database);
+  try {
+    checkIntegrity(db, file, "Use another backup.");
+    // A plain copy of a stopped hub's database has no such table, and restores all the same.
+    db.exec("PRAGMA journal_mode = DELETE; CREATE TABLE IF NOT EXISTS backup_blobs (name, part, bytes)");
+    const blobs = new Blobs(staged.blobs);
+    for (const { name } of db.all<{ name: string }>("SELECT DISTINCT name FROM backup_blobs")) {
+      await blobs.write(name, partsOf(db, name));
+    }
+    db.exec("DROP TABLE backup_blobs; VACUUM");
+    new LocalValues(db).set("restored", "true");
+  } finally {
+    db.close();
+  }
+  await syncPath(staged.database);
+}
+
+async function* partsOf(db: Sqlite, name: string): AsyncGenerator<Uint8Array> {
+  for (let part = 0; ; part++) {
+    const [row] = db.all<{ bytes: ArrayBuffer }>(
+      "SELECT bytes FROM backup_blobs WHERE name = ? AND part = ?",
+      [name, part],
+    );
+    if (!row) return;
+    yield new Uint8Array(row.bytes);
+  }
+}
+
+async function moveAside(dataDir: string, paths: DataPaths): Promise<string | null> {
+  const { database, blobs, adminToken, localAgentToken, localAgentDir, hubCertificate } = paths;
+  const present = [
+    `${database}-wal`,
+    `${database}-shm`,
+    database,
+    blobs,
+    adminToken,
+    localAgentToken,
+    localAgentDir,
+    hubCertificate,
+  ].filter(existsSync);
+  if (present.length === 0) return null;
+  const keptIn = join(dataDir, `before-restore-${new Date().toISOString().replace(/[:.]/g, "-")}`);
+  await mkdir(keptIn, { mode: 0o700 });
+  for (const path of present) await rename(path, join(keptIn, basename(path)));
+  return keptIn;
+}

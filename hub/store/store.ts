@@ -1,0 +1,131 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { messageOf } from "../../shared/errors.ts";
+import { Refusal } from "../errors.ts";
+import type { Change, Collection, Key, Reader } from "./collection.ts";
+import { Overlay } from "./overlay.ts";
+import type { KeyRange, Replica } from "./replica.ts";
+import { counters, DraftTransaction, type Transaction } from "./transaction.ts";
+
+/** Where changes become durable. It resolves once they are also applied to this hub's replica. */
+export interface CommitLog {
+  commit(transactions: readonly Change[][]): Promise<void>;
+}
+
+/** A hub that is alone commits straight to its own replica. */
+export const localCommitLog = (replica: Replica): CommitLog => ({
+  commit: async (transactions) => replica.apply(transactions.flat()),
+});
+
+interface Queued {
+  draft: DraftTransaction;
+  changes: Change[];
+  settle(error?: Error): void;
+}
+
+// Bounds how long one commit can hold the event loop.
+const MAX_GROUP_RECORDS = 2000;
+
+/** The one write path. Reads outside a transaction see only what is committed. */
+export class Store implements Reader {
+  /** Why the latest commit failed, or null if it did not. */
+  writeFailure: string | null = null;
+  private queue: Queued[] = [];
+  private uncommitted: Overlay;
+  private draining: Promise<void> | null = null;
+  private closed = false;
+
+  constructor(
+    private readonly replica: Replica,
+    private readonly log: CommitLog,
+  ) {
+    this.uncommitted = new Overlay(replica);
+  }
+
+  get<T>(collection: Collection<T>, key: Key): T | undefined {
+    return this.replica.get(collection, key);
+  }
+
+  find<T, Index extends string>(collection: Collection<T, Index>, index: NoInfer<Index>, value: string): T[] {
+    return this.replica.find(collection, index, value);
+  }
+
+  all<T>(collection: Collection<T>): T[] {
+    return this.replica.all(collection);
+  }
+
+  /** Records in key order, read from disk. */
+  range<T>(collection: Collection<T>, range: KeyRange): T[] {
+    return this.replica.range(collection, range);
+  }
+
+  count(collection: Collection<unknown>, prefix = ""): number {
+    return this.replica.count(collection, prefix);
+  }
+
+  /** The newest id that `nextId` gave out for the collection, or 0. */
+  lastId(collection: Collection<unknown>): number {
+    return this.get(counters, collection.name) ?? 0;
+  }
+
+  /** Calls the listener after each committed change, until the signal aborts. `before` is known for `memory` only. */
+  watch<T>(
+    collection: Collection<T>,
+    signal: AbortSignal,
+    listener: (after: T | undefined, before: T | undefined, key: string) => void,
+  ): void {
+    this.replica.watch(collection, signal, listener);
+  }
+
+  /** Runs `decide` at once, and resolves when its changes, and all that it could have read, are on disk. */
+  async transact<Result>(decide: (tx: Transaction) => Result): Promise<Result> {
+    if (this.closed) throw new Refusal("unavailable", "The hub is stopping. Try again in a moment.");
+    const draft = new DraftTransaction(this.uncommitted);
+    const result = decide(draft);
+    if (result instanceof Promise) throw new TypeError("A transaction must be synchronous.");
+    const changes = draft.changes();
+    if (changes.length === 0 && this.queue.length === 0) return result;
+    for (const write of draft.writes()) this.replica.assertKnown(write[0]);
+    this.layOver(draft);
+    await new Promise<void>((resolve, reject) => {
+      this.queue.push({ draft, changes, settle: (error) => (error ? reject(error) : resolve()) });
+      this.draining ??= this.drain();
+    });
+    return result;
+  }
+
+  /** Refuses new transactions, and waits for the queued ones. */
+  async close(): Promise<void> {
+    this.closed = true;
+    await this.draining;
+  }
+
+  private async drain(): Promise<void> {
+    while (this.queue.length > 0) {
+      // Neighbouring transactions arrive during this turn, and share the sync.
+      await nextTurn();
+      let records = 0;
+      const group = this.queue.filter(({ changes }) => {
+        records += changes.length;
+        return records <= MAX_GROUP_RECORDS;
+      });
+      const transactions = group.map(({ changes }) => changes).filter((changes) => changes.length > 0);
+      try {
+        if (transactions.length > 0) await this.log.commit(transactions);
+        this.writeFailure = null;
+        for (const queued of this.queue.splice(0, group.length)) queued.settle();
+      } catch (error) {
+        this.writeFailure = `The hub cannot write its database: ${messageOf(error)}. Check the free space and the health of its disk.`;
+        // Whatever is queued behind the group may have read its changes.
+        for (const queued of this.queue.splice(0))
+          queued.settle(new Refusal("unavailable", this.writeFailure));
+      }
+      this.uncommitted = new Overlay(this.replica);
+      for (const { draft } of this.queue) this.layOver(draft);
+    }
+    this.draining = null;
+  }
+
+  private layOver(draft: DraftTransaction): void {
+    for (const write of draft.writes()) this.uncommitted.write(...write);
+  }
+}
