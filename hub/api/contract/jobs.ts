@@ -48,7 +48,7 @@ export const Job = z.object({
   id: Id,
   kind: z.string(),
   status: z.enum(JOB_STATUSES),
-  params: ExecParams.nullable().describe("Null for viewers."),
+  params: z.nullable(ExecParams).describe("Null for viewers."),
   rollout: Rollout.nullable(),
   target_count: z.int(),
   counts: z.record(z.enum(RESULT_STATUSES), z.int()),

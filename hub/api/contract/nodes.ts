@@ -45,9 +45,9 @@ export const Node = z.object({
   heartbeat_interval_s: z.number(),
   tags: z.array(z.string()),
   cluster_id: Id.nullable(),
-  hardware: Hardware.nullable(),
-  inventory: Inventory.nullable(),
-  metrics: Metrics.nullable().describe("From the latest heartbeat. Null while disconnected."),
+  hardware: z.nullable(Hardware),
+  inventory: z.nullable(Inventory),
+  metrics: z.nullable(Metrics).describe("From the latest heartbeat. Null while disconnected."),
   warnings: z.array(NodeWarning),
 });
 export type Node = z.infer<typeof Node>;
