@@ -44,6 +44,7 @@ export class Host implements Machine {
     const setUp = `
       echo "$0" > /proc/sys/kernel/hostname
       mount -t tmpfs tmpfs /run
+      mount -t tmpfs tmpfs /dev/shm
       ip link set lo up
       ip address add "$1/24" dev eth0
       ip link set eth0 up

@@ -12,7 +12,7 @@ export class Lab {
 
   private constructor(
     private readonly namespace: string,
-    private readonly scope: Scope,
+    readonly scope: Scope,
   ) {}
 
   static async create(scope: Scope = thisTest): Promise<Lab> {
@@ -35,6 +35,15 @@ export class Lab {
       switchPort: `port${this.lastNumber}`,
     };
     return Host.boot(plan, this.scope);
+  }
+
+  /** A port on the switch for an emulator, which must run in `namespace` to open the tap device. */
+  async addTap(): Promise<{ namespace: string; device: string; address: string; mac: string }> {
+    const identity = this.nextIdentity();
+    const device = `tap${this.lastNumber}`;
+    await ip("-n", this.namespace, "tuntap", "add", device, "mode", "tap");
+    await ip("-n", this.namespace, "link", "set", device, "up", "master", "br0");
+    return { namespace: this.namespace, device, ...identity };
   }
 
   /** An address and a MAC that nothing in this lab has had. */

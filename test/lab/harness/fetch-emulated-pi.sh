@@ -1,0 +1,48 @@
+#!/bin/bash
+# Builds the emulated Pi's kernel, device tree and root file system from Debian 12's arm64 packages.
+# apt runs on a private state, so this needs no root and changes nothing but the cache.
+set -euo pipefail
+
+cache=${PI_FLEET_LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pi-fleet-lab}
+# Named after this script, so that a change here builds it afresh.
+target=$cache/pi3-$(sha256sum <"$0" | cut -c1-12)
+[ ! -d "$target" ] || exit 0
+
+mkdir -p "$cache"
+work=$(mktemp -d "$cache/building-XXXXXX")
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+mkdir -p state/lists/partial cache/archives/partial root/{proc,sys,dev,run,tmp,modules} kernel pi3
+touch state/status
+
+# The Debian mirror that this machine is set up to use, whether or not its lists have been fetched.
+mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | awk '/\/debian\/$/ && !found++')}
+keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+[ -n "$mirror" ] || { echo "apt knows no Debian mirror. Set DEBIAN_MIRROR to one's URL." >&2; exit 1; }
+echo "deb [signed-by=$keyring] $mirror bookworm main" >sources.list
+
+private=(
+  -o "Dir::State=$work/state" -o "Dir::State::status=$work/state/status" -o "Dir::Cache=$work/cache"
+  -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=-
+  -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "APT::Sandbox::User=$(id -un)"
+  -o Acquire::Retries=3 -o Debug::NoLocking=1
+)
+apt-get "${private[@]}" -qq update
+apt-get "${private[@]}" -qq -y --download-only --no-install-recommends install busybox-static nodejs gpiod
+for package in cache/archives/*.deb; do dpkg-deb -x "$package" root; done
+
+kernel=$(apt-cache "${private[@]}" depends linux-image-arm64 | awk '/Depends: linux-image/ { print $2 }')
+apt-get "${private[@]}" -qq download "$kernel"
+# The board's USB controller and a USB network adapter, in the order in which they must be loaded.
+modules=(usb-common usbcore udc-core roles phy-generic dwc2 mii usbnet cdc_ether)
+dpkg-deb --fsys-tarfile "$kernel"_*.deb |
+  tar -x -C kernel --wildcards './boot/vmlinuz-*' '*/bcm2837-rpi-3-b.dtb' '*/drivers/usb/*' '*/drivers/net/*'
+for index in "${!modules[@]}"; do
+  find kernel -name "${modules[index]}.ko" -exec cp {} "root/modules/$index-${modules[index]}.ko" \;
+done
+
+mv kernel/boot/vmlinuz-* pi3/kernel
+find kernel -name bcm2837-rpi-3-b.dtb -exec mv {} pi3/board.dtb \;
+rm -rf root/usr/share/{doc,man} root/usr/lib/*/gconv
+(cd root && find . | cpio -o -H newc -R 0:0 --quiet) >pi3/root.cpio
+mv -T pi3 "$target"
