@@ -1,0 +1,26 @@
+import { execFile } from "node:child_process";
+import { Inventory } from "../../shared/hardware.ts";
+
+// Generous: a Pi Zero that is still booting takes its time, and nothing waits for the answer.
+const TIMEOUT_MS = 120_000;
+
+/** Runs the inventory bundle once. Null when it is missing, fails, hangs or is aborted. */
+export async function gatherInventory(
+  childBundlePath: string,
+  signal: AbortSignal,
+): Promise<Inventory | null> {
+  // The child starts shells, which have no use for the agent's token.
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("PI_")));
+  try {
+    signal.throwIfAborted();
+    const output = await new Promise<string>((resolve, reject) => {
+      const options = { env, signal, timeout: TIMEOUT_MS, killSignal: "SIGKILL" } as const;
+      execFile(process.execPath, [childBundlePath], options, (error, stdout) =>
+        error ? reject(error) : resolve(stdout),
+      );
+    });
+    return Inventory.parse(JSON.parse(output));
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,63 @@
+import { join } from "node:path";
+import { readText } from "../../shared/board/system-files.ts";
+import type { Metrics } from "../../shared/protocol/agent-messages.ts";
+import { diskUsage } from "./disk-usage.ts";
+import { createTemperatureProbe } from "./temperature.ts";
+
+/** Each call gives one heartbeat's readings, with no child process and no write. Only sensors are under `sysroot`. */
+export function createMetricsProbe(sysroot: string, procDirectory = "/proc"): () => Metrics {
+  const proc = (name: string): string => readText(join(procDirectory, name));
+  const cpuPercent = createCpuProbe(() => proc("stat"));
+  const temperature = createTemperatureProbe(sysroot);
+  return () => {
+    const [load1, load5, load15] = numbersIn(proc("loadavg"));
+    const memory = memoryUsage(proc("meminfo"));
+    const disk = diskUsage("/");
+    const readings: Metrics = {
+      cpu_percent: cpuPercent(),
+      load_1: load1,
+      load_5: load5,
+      load_15: load15,
+      memory_used_bytes: memory.used,
+      memory_total_bytes: memory.total,
+      disk_used_bytes: disk?.used,
+      disk_total_bytes: disk?.total,
+      temperature_celsius: temperature(),
+      uptime_s: Math.floor(numbersIn(proc("uptime"))[0] ?? Number.NaN),
+    };
+    // Whatever could not be read has become undefined or NaN.
+    return Object.fromEntries(Object.entries(readings).filter(([, value]) => Number.isFinite(value)));
+  };
+}
+
+function numbersIn(text: string): number[] {
+  return text.split(/\s+/).map(Number.parseFloat);
+}
+
+/** The share of all cores that was busy since the previous call; at the first, since boot. */
+function createCpuProbe(readStat: () => string): () => number | undefined {
+  let previous = { idle: 0, total: 0 };
+  let percent: number | undefined;
+  return () => {
+    // user, nice, system, idle, iowait, irq, softirq, steal. The guest columns after them repeat user time.
+    const ticks = numbersIn(/^cpu +(.*)/.exec(readStat())?.[1] ?? "").slice(0, 8);
+    const total = ticks.reduce((sum, count) => sum + count, 0);
+    if (!Number.isFinite(total)) return undefined;
+    const idle = (ticks[3] ?? 0) + (ticks[4] ?? 0);
+    if (total > previous.total) {
+      // proc(5) warns that iowait can go down, so the share needs bounds.
+      const busy = 1 - (idle - previous.idle) / (total - previous.total);
+      percent = Math.round(Math.min(1, Math.max(0, busy)) * 1000) / 10;
+    }
+    previous = { idle, total };
+    return percent;
+  };
+}
+
+/** As `free` counts it: cache that the kernel would give back is not in use. */
+function memoryUsage(meminfo: string): { used: number; total: number } {
+  const bytes = (field: string): number =>
+    Number(new RegExp(`^${field}: *(\\d+)`, "m").exec(meminfo)?.[1]) * 1024;
+  const total = bytes("MemTotal");
+  return { used: total - bytes("MemAvailable"), total };
+}

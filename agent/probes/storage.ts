@@ -1,0 +1,83 @@
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { totalmem } from "node:os";
+import { dirname, isAbsolute, resolve } from "node:path";
+import { readText, shortText } from "../../shared/board/system-files.ts";
+import type { NodeWarning } from "../../shared/protocol/agent-messages.ts";
+import { filesystemStats } from "./disk-usage.ts";
+import { type Mount, mountHolding, parseMounts } from "./mounts.ts";
+
+export type StorageKind = "durable" | "volatile" | "read_only";
+
+const MEMORY_FILESYSTEMS = ["tmpfs", "ramfs", "rootfs", "devtmpfs"];
+// ext4 shows the second after an error has stopped its writes.
+const READ_ONLY_OPTIONS = ["ro", "emergency_ro"];
+// Where the initramfs script of raspi-config, up to Bullseye, keeps the upper layer.
+const RASPI_CONFIG_UPPER = "/upper/data";
+const TMPFS_BYTES_PER_ENTRY = 20;
+
+/** What becomes of a file written in `directory`, which need not exist yet. */
+export function storageKind(directory: string): StorageKind {
+  const mounts = parseMounts(readText("/proc/self/mountinfo"));
+  const mount = mountHolding(nearestRealPath(resolve(directory)), mounts);
+  if (!mount) return "durable";
+  if (mount.options.some((option) => READ_ONLY_OPTIONS.includes(option))) return "read_only";
+  const inMemory = mount.type === "overlay" ? hasUpperInMemory(mount, mounts) : isInMemory(mount);
+  return inMemory ? "volatile" : "durable";
+}
+
+export function storageWarnings(dataDir: string): NodeWarning[] {
+  const kind = storageKind(dataDir);
+  if (kind === "durable") return [];
+  const subject = `The data directory ${shortText(dataDir)}`;
+  if (kind === "volatile") {
+    const message =
+      `${subject} is kept in memory, so what the agent saves there is lost at reboot, and a node that enrolled since the last one must enrol again. ` +
+      "Point --data-dir at a writable partition or USB drive outside any overlay, and copy the directory there. " +
+      'With overlayroot, add ":recurse=0" to "overlayroot=tmpfs", or other partitions are overlaid too.';
+    return [{ code: "volatile_root", message }];
+  }
+  const message =
+    `${subject} is on a read-only filesystem. An enrolled agent still reports and runs commands, but it cannot save a new key, a new hub address or a change of trust. ` +
+    "Remount it read-write, or point --data-dir at a writable disk. If nobody made it read-only, look in dmesg for a failing card.";
+  return [{ code: "filesystem_read_only", message }];
+}
+
+function nearestRealPath(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return path === "/" ? path : nearestRealPath(dirname(path));
+  }
+}
+
+function isInMemory({ type, source }: Mount): boolean {
+  return MEMORY_FILESYSTEMS.includes(type) || /^\/dev\/z?ram\d+$/.test(source);
+}
+
+function hasUpperInMemory(overlay: Mount, mounts: Mount[]): boolean {
+  const upper =
+    overlay.options.find((option) => option.startsWith("upperdir="))?.slice("upperdir=".length) ?? "";
+  const holder =
+    isAbsolute(upper) && existsSync(upper) ? mountHolding(nearestRealPath(upper), mounts) : undefined;
+  if (holder && holder.type !== "overlay") return isInMemory(holder);
+  // The upper layer was mounted where we cannot see: in an initramfs, or on a container's host.
+  return looksLikeMemory(overlay.mountPoint) ?? upper === RASPI_CONFIG_UPPER;
+}
+
+/** An overlay hides its upper layer's type, but passes on its figures. Undefined when there are none. */
+function looksLikeMemory(mountPoint: string): boolean | undefined {
+  const stats = filesystemStats(mountPoint);
+  if (!stats) return undefined;
+  // ramfs counts no blocks, and tmpfs reserves none for root.
+  if (stats.blocks === 0) return true;
+  if (stats.bfree !== stats.bavail || stats.files === 0) return false;
+  // Mount options change the first two signs, and a disk may show any one by chance.
+  const top = statSync(mountPoint, { throwIfNoEntry: false });
+  const halfOfMemoryInPages = totalmem() / stats.bsize / 2;
+  const signs = [
+    stats.blocks * stats.bsize <= totalmem(),
+    Math.abs(stats.files / halfOfMemoryInPages - 1) < 0.1,
+    top?.blocks === 0 && top.size % TMPFS_BYTES_PER_ENTRY === 0,
+  ];
+  return signs.filter(Boolean).length >= 2;
+}

@@ -1,0 +1,56 @@
+import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { isAbsolute, join } from "node:path";
+import { printable } from "../text.ts";
+
+const MAX_TEXT_LENGTH = 200;
+
+/** Null on any failure: the kernel refuses reads with many codes, and each means "no reading". */
+export function readBytes(path: string): Buffer | null {
+  try {
+    return readFileSync(path);
+  } catch {
+    return null;
+  }
+}
+
+/** Trimmed. Empty when the file cannot be read. */
+export function readText(path: string): string {
+  return readBytes(path)?.toString("utf8").trim() ?? "";
+}
+
+export function readInteger(path: string): number | null {
+  const text = readText(path);
+  return /^-?\d{1,15}$/.test(text) ? Number(text) : null;
+}
+
+/** A directory of the board. An absolute link, as `proc/device-tree` is, is looked up under the root first. */
+export function directoryUnder(sysroot: string, relativePath: string): string {
+  const path = join(sysroot, relativePath);
+  try {
+    const target = readlinkSync(path);
+    return isAbsolute(target) && existsSync(join(sysroot, target)) ? join(sysroot, target) : path;
+  } catch {
+    return path;
+  }
+}
+
+/** The paths of the devices in `sys/class/CLASS` whose names start with `prefix`, in numeric order. */
+export function classDevices(sysroot: string, deviceClass: string, prefix = ""): string[] {
+  const directory = join("sys/class", deviceClass);
+  // Not localeCompare: its collation tables would stay in the agent's memory.
+  const padded = (name: string): string => name.replace(/\d+/g, (digits) => digits.padStart(10, "0"));
+  try {
+    return readdirSync(join(sysroot, directory))
+      .filter((name) => name.startsWith(prefix))
+      .sort((a, b) => (padded(a) < padded(b) ? -1 : 1))
+      .map((name) => directoryUnder(sysroot, join(directory, name)));
+  } catch {
+    return [];
+  }
+}
+
+/** Text as the hardware schemas take it: one printable line of bounded length, or null. */
+export function shortText(text: string | undefined): string | null {
+  const line = printable((text ?? "").replace(/[\s\0]+/g, " ").trim());
+  return line.slice(0, MAX_TEXT_LENGTH).replace(/[\ud800-\udbff]$/, "") || null;
+}
