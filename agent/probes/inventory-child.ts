@@ -1,6 +1,8 @@
 // The entry of a short-lived process that prints an `Inventory` as JSON.
 // These three calls read only this machine. Others in the library reach the network, or wake disks.
-import { blockDevices, cpu, system } from "systeminformation";
+import { cpu } from "systeminformation/lib/cpu.js";
+import { blockDevices } from "systeminformation/lib/filesystem.js";
+import { system } from "systeminformation/lib/system.js";
 import { shortText } from "../../shared/board/system-files.ts";
 import type { Inventory } from "../../shared/hardware.ts";
 

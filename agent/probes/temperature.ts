@@ -35,8 +35,6 @@ function candidates(sysroot: string): string[] {
 function readCelsius(path: string): number | undefined {
   const millidegrees = readInteger(path);
   if (millidegrees === null) return undefined;
-  // Allwinner's own kernels report whole degrees.
-  const celsius =
-    millidegrees > 0 && millidegrees <= PLAUSIBLE_CELSIUS.maximum ? millidegrees : millidegrees / 1000;
+  const celsius = millidegrees / 1000;
   return celsius >= PLAUSIBLE_CELSIUS.minimum && celsius <= PLAUSIBLE_CELSIUS.maximum ? celsius : undefined;
 }

@@ -58,7 +58,7 @@ export function readBoard(sysroot: string): Board {
   const revision = isPi
     ? (decodeRevision(line("Revision")) ?? decodeRevision(property("system/linux,revision")?.toString("hex")))
     : null;
-  // Sizes that the revision's three bits cannot express are given by the firmware.
+  // Newer firmware gives the size itself, since the revision's three bits cannot express every one.
   const sdram = isPi ? property("chosen/rpi-sdram-size-gbit") : null;
   const sdramMb = sdram?.length === 4 ? sdram.readUInt32BE() * 128 : 0;
   const chip = isPi ? findHeaderChip(sysroot) : null;
@@ -69,7 +69,7 @@ export function readBoard(sysroot: string): Board {
       serials.map(shortText).find((serial) => serial && !PLACEHOLDER_SERIAL.test(serial)) ?? null,
     revision: revision?.code ?? null,
     soc: revision?.soc ?? compatibleSoc,
-    board_memory_mb: revision?.memoryMb ?? (sdramMb || null),
+    board_memory_mb: sdramMb || (revision?.memoryMb ?? null),
     gpio_chip_label: chip?.label ?? null,
     gpio_base: chip?.base ?? null,
     cpu_cores: cpuinfo.match(/^processor[\s:]+\d/gm)?.length ?? null,
