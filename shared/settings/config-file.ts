@@ -30,6 +30,9 @@ export function parseConfigFile(path: string, content: string, table: SettingsTa
   // Pages copied from a browser carry no-break spaces.
   const text = content.replaceAll("\u00a0", " ");
   const at = (offset: number): string => `${path}, line ${text.slice(0, offset).split("\n").length}`;
+  const fence = text.search(/^```/m);
+  if (fence >= 0)
+    throw new UsageError(`${at(fence)}: This is a Markdown code fence. Remove the \`\`\` lines.`);
   const spellings = spellingsOf(table);
   const settings = new Map<string, Given>();
 
@@ -64,6 +67,14 @@ export function parseConfigFile(path: string, content: string, table: SettingsTa
       const earlier = settings.get(meaning.key);
       if (earlier)
         throw new UsageError(`${label}: This is already set at ${earlier.source.label}. Keep one.`);
+      // YAML would join the lines, and so swallow a mistyped setting on the second.
+      if (
+        isScalar(pair.value) &&
+        pair.value.type === "PLAIN" &&
+        text.slice(pair.value.range[0], pair.value.range[1]).includes("\n")
+      ) {
+        throw new UsageError(`${label}: The value runs on into the next line. ${LAYOUT}`);
+      }
       const texts = textsOf(pair.value, document, label);
       if (texts.length === 0) continue;
       if (texts.length > 1 && table[meaning.key]?.kind !== "repeatable") {

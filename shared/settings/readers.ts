@@ -43,8 +43,10 @@ export const yesOrNo: Reader<boolean> = (text) => {
 };
 
 export const nodeName: Reader<string> = (text) => {
-  if (text.length <= MAX_NAME_LENGTH) return text;
-  throw new UsageError(`The name has ${text.length} characters. Use at most ${MAX_NAME_LENGTH}.`);
+  // macOS may store an accent apart from its letter, and the name must match the one that people type.
+  const name = text.normalize("NFC");
+  if (name.length <= MAX_NAME_LENGTH) return name;
+  throw new UsageError(`The name has ${name.length} characters. Use at most ${MAX_NAME_LENGTH}.`);
 };
 
 export const nodeId: Reader<string> = (text) => {

@@ -15,6 +15,7 @@ import {
 } from "../../shared/settings/index.ts";
 import { newToken, parseToken } from "../../shared/trust/token.ts";
 import { fileTree } from "../support/file-tree.ts";
+import { CHECKOUT } from "../support/programs.ts";
 
 const settings = defineSettings("pi-agent", {
   ...commonSettings("pi-agent"),
@@ -103,6 +104,7 @@ describe("a file reads the same when it has", () => {
   const plain = "name: Küche 007\nnode_id: 007\nport: 80\n";
   test.each([
     ["CRLF", plain.replaceAll("\n", "\r\n")],
+    ["accents apart from their letters", plain.normalize("NFD")],
     ["bare CR", plain.replaceAll("\n", "\r")],
     ["a BOM", `\ufeff${plain}`],
     ["UTF-16LE", Buffer.from(`\ufeff${plain}`, "utf16le")],
@@ -115,6 +117,17 @@ describe("a file reads the same when it has", () => {
     ["JSON", '{"name": "Küche 007", "node_id": "007", "port": 80}'],
   ])("%s", async (_, file) => {
     expect((await run({ file })).values).toMatchObject({ name: "Küche 007", node_id: "007", port: 80 });
+  });
+});
+
+test.each(["unix", "notepad", "powershell", "web-page"])("the saved file %s.yaml", async (name) => {
+  const path = join(CHECKOUT, `test/fixtures/settings/${name}.yaml`);
+  expect((await run({ args: ["--config", path] })).values).toMatchObject({
+    name: "Küche porch",
+    node_id: "007",
+    port: 19091,
+    mdns: false,
+    controller_url: ["https://hub.local:8080", "https://127.0.0.2:8443"],
   });
 });
 
@@ -165,6 +178,8 @@ test.each<[Invocation, string]>([
   [{ file: "port: [1, 2]" }, "takes one value"],
   [{ file: "name:\n  first: a" }, "line 1 (name): This takes a plain value"],
   [{ file: "name: a\n\tport: 1" }, "a.yaml, line 2"],
+  [{ file: "name: a\n  port:1" }, "line 1 (name): The value runs on into the next line"],
+  [{ file: "```yaml\nport: 1\n```" }, "line 1: This is a Markdown code fence"],
   [{ file: "port=1" }, 'line 1: This is not a setting. Write one "key: value"'],
   [{ file: "name: “porch”" }, "typographic quotes"],
   [{ file: 'name: "a\\nb"' }, "line break"],
