@@ -72,12 +72,20 @@ function looksLikeMemory(mountPoint: string): boolean | undefined {
   if (stats.blocks === 0) return true;
   if (stats.bfree !== stats.bavail || stats.files === 0) return false;
   // Mount options change the first two signs, and a disk may show any one by chance.
-  const top = statSync(mountPoint, { throwIfNoEntry: false });
   const halfOfMemoryInPages = totalmem() / stats.bsize / 2;
   const signs = [
     stats.blocks * stats.bsize <= totalmem(),
     Math.abs(stats.files / halfOfMemoryInPages - 1) < 0.1,
-    top?.blocks === 0 && top.size % TMPFS_BYTES_PER_ENTRY === 0,
+    isSizedAsOnTmpfs(mountPoint),
   ];
   return signs.filter(Boolean).length >= 2;
+}
+
+function isSizedAsOnTmpfs(directory: string): boolean {
+  try {
+    const { blocks, size } = statSync(directory);
+    return blocks === 0 && size % TMPFS_BYTES_PER_ENTRY === 0;
+  } catch {
+    return false;
+  }
 }
