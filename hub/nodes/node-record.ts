@@ -15,6 +15,8 @@ export interface NodeRecord {
   remote_address: string | null;
   /** Unique among nodes, so null where another node has the machine's MACs. */
   mac_address: string | null;
+  /** Every MAC that it is known by. */
+  mac_addresses: string[];
   /** Maintenance is kept apart, so that the status under it is not lost. */
   status: Exclude<NodeStatus, "maintenance">;
   maintenance: boolean;
@@ -89,7 +91,7 @@ export const nodeRecords: Collection<
     node_id: (node) => [node.node_id],
     key: (node) => [node.public_key],
     serial: (node) => [node.serial_number],
-    mac: (node) => [node.mac_address],
+    mac: (node) => node.mac_addresses,
     // An address identifies only a node that has nothing better.
     ip: (node) => [
       node.public_key || node.node_id || node.serial_number || node.mac_address ? null : node.ip_address,
@@ -120,6 +122,7 @@ export function blankNode(id: number, discoveryMethod: DiscoveryMethod, now: str
     ip_address: "",
     remote_address: null,
     mac_address: null,
+    mac_addresses: [],
     status: "discovered",
     maintenance: false,
     role: "worker",

@@ -1,0 +1,139 @@
+import type { Duplex } from "node:stream";
+import type { TLSSocket } from "node:tls";
+import type { WebSocket } from "ws";
+import { type AgentMessage, parseAgentMessage } from "../../shared/protocol/agent-messages.ts";
+import type { HubMessage } from "../../shared/protocol/hub-messages.ts";
+import { ProtocolError } from "../../shared/protocol/message-table.ts";
+import type { StreamMessage } from "../../shared/protocol/stream-messages.ts";
+import { StreamMux } from "../../shared/protocol/streams.ts";
+
+/** A peer that has left this much unread has stopped reading. */
+const MAX_UNSENT_BYTES = 16 * 1024 * 1024;
+const MAX_UNSENT_BYTES_UNTRUSTED = 64 * 1024;
+const MAX_FRAMES_PER_TICK_UNTRUSTED = 50;
+const CLOSE_WAIT_MS = 1000;
+const CLOSE_CODES = { normal: 1000, going_away: 1001, protocol_error: 1002 } as const;
+
+export interface SocketHandler {
+  message(socket: AgentSocket, message: Exclude<AgentMessage, StreamMessage>): void;
+  /** The peer broke the protocol, or the handler threw. The socket is closed next. */
+  fault(socket: AgentSocket, error: unknown): void;
+  /** Called once, whoever closed it. */
+  closed(socket: AgentSocket, excused: boolean): void;
+}
+
+/** One agent's WebSocket: framing, limits and streams. It knows nothing of nodes. */
+export class AgentSocket {
+  /** Whether the agent is approved. Until then it gets tight limits and no streams. */
+  trusted = false;
+  open = true;
+  /**
+   * The gateway's ticks since the last message. Counting ticks, rather than time, means that a hub
+   * that was itself held up does not take its agents for silent.
+   */
+  quietTicks = 0;
+  private framesThisTick = 0;
+  private mux: StreamMux | null = null;
+
+  constructor(
+    private readonly ws: WebSocket,
+    readonly tls: TLSSocket,
+    readonly remoteAddress: string,
+    private readonly handler: SocketHandler,
+  ) {
+    ws.on("message", (data: Buffer, isBinary) => this.receive(data, isBinary));
+    ws.on("error", (error) => this.fail(new ProtocolError(error.message)));
+    ws.on("close", () => this.finish(false));
+  }
+
+  send(message: HubMessage): void {
+    if (this.open) this.ws.send(JSON.stringify(message));
+  }
+
+  openStream(kind: string, params: unknown): Duplex {
+    const stream = this.streams().open(kind, params);
+    if (!this.open) this.streams().close();
+    return stream;
+  }
+
+  tick(): void {
+    this.quietTicks++;
+    this.framesThisTick = 0;
+    const limit = this.trusted ? MAX_UNSENT_BYTES : MAX_UNSENT_BYTES_UNTRUSTED;
+    if (this.ws.bufferedAmount > limit) this.fail(new ProtocolError("the peer does not read"));
+  }
+
+  answersPing(withinMs: number): Promise<boolean> {
+    return new Promise((resolve) => {
+      const settle = (answered: boolean): void => {
+        clearTimeout(timer);
+        this.ws.off("pong", answer).off("close", giveUp);
+        resolve(answered);
+      };
+      const answer = (): void => settle(true);
+      const giveUp = (): void => settle(false);
+      const timer = setTimeout(giveUp, withinMs);
+      this.ws.once("pong", answer).once("close", giveUp).ping();
+    });
+  }
+
+  /** `going_away` excuses the agent: the hub, not the Pi, ended the link. */
+  close(why: keyof typeof CLOSE_CODES, reason = ""): void {
+    if (!this.open) return;
+    this.ws.close(
+      CLOSE_CODES[why],
+      Buffer.from(reason)
+        .subarray(0, 120)
+        .toString("latin1")
+        .replace(/[^ -~]/g, "?"),
+    );
+    setTimeout(() => this.ws.terminate(), CLOSE_WAIT_MS).unref();
+    this.finish(why === "going_away");
+  }
+
+  private receive(data: Buffer, isBinary: boolean): void {
+    if (!this.open) return;
+    try {
+      if (!this.trusted && ++this.framesThisTick > MAX_FRAMES_PER_TICK_UNTRUSTED)
+        throw new ProtocolError("too many frames");
+      if (isBinary) this.streams().receiveBinary(data);
+      else this.dispatch(parseAgentMessage(data.toString()));
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  private dispatch(message: AgentMessage | null): void {
+    if (message === null) return;
+    if ("stream" in message) this.streams().receiveMessage(message);
+    else this.handler.message(this, message);
+  }
+
+  private streams(): StreamMux {
+    if (!this.trusted) throw new ProtocolError("a stream came before approval");
+    this.mux ??= new StreamMux(
+      "hub",
+      {
+        sendMessage: (message) => this.send(message),
+        sendBinary: (frame) => this.open && this.ws.send(frame),
+      },
+      (_stream, kind) => {
+        throw new Error(`this hub accepts no ${kind} stream`);
+      },
+    );
+    return this.mux;
+  }
+
+  private fail(error: unknown): void {
+    if (!this.open) return;
+    this.handler.fault(this, error);
+    this.close("protocol_error", error instanceof ProtocolError ? error.message : "internal error");
+  }
+
+  private finish(excused: boolean): void {
+    if (!this.open) return;
+    this.open = false;
+    this.mux?.close();
+    this.handler.closed(this, excused);
+  }
+}

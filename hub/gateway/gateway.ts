@@ -1,0 +1,287 @@
+import type { TLSSocket } from "node:tls";
+import type { WebSocket } from "ws";
+import { type Clock, every } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+import type { Logger } from "../../shared/log.ts";
+import type { Facts, Hello } from "../../shared/protocol/agent-messages.ts";
+import { PROTOCOL_VERSION } from "../../shared/protocol/constants.ts";
+import type { RefusalCode, Welcome } from "../../shared/protocol/hub-messages.ts";
+import { ProtocolError } from "../../shared/protocol/message-table.ts";
+import { verifySession } from "../../shared/trust/agent-key.ts";
+import type { Auth } from "../auth/auth.ts";
+import { type Enrolment, type Rejection, revokedMessage } from "../nodes/enrolment.ts";
+import type { Liveness } from "../nodes/liveness.ts";
+import { type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
+import type { Store } from "../store/store.ts";
+import type { AgentLink, AgentLinks, AgentListener } from "./agent-links.ts";
+import { AgentSocket, type SocketHandler } from "./agent-socket.ts";
+
+const TICK_MS = 1000;
+const HELLO_WITHIN_TICKS = 30;
+const DUPLICATE_PROBE_MS = 3000;
+/** Two missed heartbeats and a margin: 13 s at the default interval. */
+const silentAfterTicks = (intervalS: number): number => 2 * intervalS + 3;
+
+const RETRY_AFTER_S: Record<RefusalCode, number> = {
+  new_key_needed: 0,
+  unavailable: 5,
+  duplicate_key: 10,
+  too_many_pending: 60,
+  revoked: 60,
+  bad_signature: 60,
+  unsupported_protocol: 300,
+};
+
+/** An agent that has proven its key. */
+interface Session
+  extends Pick<Hello, "public_key" | "instance_id" | "boot_id" | "journal_id" | "held_commands"> {
+  socket: AgentSocket;
+  /** Null while the hello is being decided. */
+  node: NodeRecord | null;
+  link: AgentLink | null;
+  /** Saved at the next tick, so that no agent can cause more than a write a second. */
+  unsavedFacts: Facts | null;
+}
+
+interface GatewayDeps {
+  store: Store;
+  authority: Auth["authority"];
+  enrolment: Enrolment;
+  liveness: Liveness;
+  clock: Clock;
+  log: Logger;
+  /** Other addresses of this fleet's hubs. Agents keep them, and are sent there while this gateway is stopped. */
+  memberUrls: () => string[];
+}
+
+/** Holds the agents' sockets: handshake, heartbeats in, commands and streams out. */
+export class Gateway implements AgentLinks {
+  private running = false;
+  private readonly sockets = new Map<AgentSocket, Session | "greeted" | "proving">();
+  private readonly sessionsByKey = new Map<string, Session>();
+  private readonly links = new Map<number, AgentLink>();
+  private readonly listeners = new Set<AgentListener>();
+
+  constructor(private readonly deps: GatewayDeps) {}
+
+  /** Sockets that have not proven a key yet. */
+  get anonymousCount(): number {
+    return this.sockets.size - this.sessionsByKey.size;
+  }
+
+  linkTo(nodeId: number): AgentLink | undefined {
+    return this.links.get(nodeId);
+  }
+
+  subscribe(listener: AgentListener, signal: AbortSignal): void {
+    if (signal.aborted) return;
+    this.listeners.add(listener);
+    signal.addEventListener("abort", () => this.listeners.delete(listener), { once: true });
+    for (const link of this.links.values()) listener.connected(link);
+  }
+
+  /** Takes a WebSocket that runs inside a TLS session under the fleet's certificate. */
+  accept(ws: WebSocket, tls: TLSSocket, remoteAddress: string): void {
+    const socket = new AgentSocket(ws, tls, remoteAddress, this.handler);
+    this.sockets.set(socket, "greeted");
+    socket.send({
+      type: "greeting",
+      protocols: [PROTOCOL_VERSION],
+      trust_updates: [...this.deps.authority.trustUpdates],
+    });
+    if (!this.running) this.sendAway(socket);
+  }
+
+  /** A leader service. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { store, authority, clock } = this.deps;
+    this.running = true;
+    store.watch(nodeRecords, signal, (after, before) => this.nodeChanged(after, before));
+    authority.onChange(signal, () => {
+      for (const socket of this.sockets.keys())
+        socket.send({ type: "trust_update", trust_updates: [...authority.trustUpdates] });
+    });
+    // At once, so that no close during the shutdown is taken for the Pi's doing.
+    signal.addEventListener("abort", () => this.stop(), { once: true });
+    await every(clock, TICK_MS, signal, () => this.tick());
+  }
+
+  private stop(): void {
+    this.running = false;
+    for (const socket of this.sockets.keys()) this.sendAway(socket);
+  }
+
+  private sendAway(socket: AgentSocket): void {
+    const urls = this.deps.memberUrls();
+    if (urls.length > 0) socket.send({ type: "redirect", urls });
+    socket.close("going_away", "the hub is stopping");
+  }
+
+  private tick(): void {
+    for (const [socket, session] of this.sockets) {
+      socket.tick();
+      const node = typeof session === "object" ? session.node : null;
+      if (socket.quietTicks >= (node ? silentAfterTicks(node.heartbeat_interval_s) : HELLO_WITHIN_TICKS)) {
+        socket.close("normal", "silent for too long");
+      }
+      if (typeof session === "object" && session.node && session.unsavedFacts)
+        this.saveFacts(session, session.unsavedFacts);
+    }
+  }
+
+  private saveFacts(session: Session, facts: Facts): void {
+    session.unsavedFacts = null;
+    this.deps.enrolment.report(session.public_key, facts).catch(() => {
+      session.unsavedFacts ??= facts;
+    });
+  }
+
+  private readonly handler: SocketHandler = {
+    message: (socket, message) => {
+      const session = this.sockets.get(socket);
+      if (message.type === "hello" && session === "greeted") {
+        this.sockets.set(socket, "proving");
+        this.hello(socket, message).catch((error) =>
+          this.refuse(socket, { code: "unavailable", message: messageOf(error) }),
+        );
+        return;
+      }
+      if (message.type === "hello" || typeof session !== "object")
+        throw new ProtocolError(`a ${message.type} came out of turn`);
+      socket.quietTicks = 0;
+      if (message.type === "report") session.unsavedFacts = message.facts;
+      else if (message.type === "heartbeat" && session.node)
+        this.deps.liveness.beat(session.node.id, message);
+      else if (message.type === "result" && session.link)
+        for (const listener of this.listeners) listener.result(session.link, message);
+    },
+    fault: (socket, error) => {
+      const session = this.sockets.get(socket);
+      // Strangers must not be able to fill the log.
+      const level = !(error instanceof ProtocolError) ? "error" : socket.trusted ? "warn" : "debug";
+      const node = typeof session === "object" ? session.node?.name : undefined;
+      this.deps.log[level]("Closed an agent's socket", {
+        node,
+        address: socket.remoteAddress,
+        error: messageOf(error),
+      });
+    },
+    closed: (socket, excused) => {
+      const session = this.sockets.get(socket);
+      this.sockets.delete(socket);
+      if (typeof session !== "object") return;
+      this.sessionsByKey.delete(session.public_key);
+      if (session.node) this.deps.liveness.left(session.node.id, excused);
+      if (!session.link) return;
+      this.links.delete(session.link.nodeId);
+      for (const listener of this.listeners) listener.disconnected(session.link);
+    },
+  };
+
+  private async hello(socket: AgentSocket, hello: Hello): Promise<void> {
+    const { store, enrolment, liveness, memberUrls } = this.deps;
+    const session = await this.claimKey(socket, hello);
+    if (!session) return;
+    const admission = await enrolment.admit(hello, socket.remoteAddress);
+    if ("code" in admission) return this.refuse(socket, admission);
+    const [node] = store.find(nodeRecords, "key", hello.public_key);
+    if (!node) return this.refuse(socket, { code: "revoked", message: revokedMessage(admission.node.name) });
+    if (!socket.open) {
+      if (!liveness.isConnected(node.id))
+        liveness.left(node.id, !this.running || this.sessionsByKey.has(hello.public_key));
+      return;
+    }
+    liveness.arrived(node.id);
+    this.welcome(session, node);
+    if (node.approved) socket.send({ type: "members", urls: memberUrls() });
+  }
+
+  /** Checks the proof, and makes this socket the only one with its key. Null if it was refused or has closed. */
+  private async claimKey(socket: AgentSocket, hello: Hello): Promise<Session | null> {
+    const { public_key, instance_id, boot_id, journal_id, held_commands } = hello;
+    if (hello.protocol !== PROTOCOL_VERSION) {
+      this.refuse(socket, {
+        code: "unsupported_protocol",
+        message: `This hub speaks protocol ${PROTOCOL_VERSION}, not ${hello.protocol}. Update the hub.`,
+      });
+    } else if (!verifySession(socket.tls, public_key, hello.signature)) {
+      this.refuse(socket, {
+        code: "bad_signature",
+        message: "The agent's proof does not fit this TLS session. Something in between may be relaying it.",
+      });
+    }
+    for (
+      let rival = this.sessionsByKey.get(public_key);
+      rival && socket.open;
+      rival = this.sessionsByKey.get(public_key)
+    ) {
+      // The same process has given its old socket up. Another one must not knock off an agent that still answers.
+      if (rival.instance_id !== instance_id && (await rival.socket.answersPing(DUPLICATE_PROBE_MS))) {
+        this.refuse(socket, {
+          code: "duplicate_key",
+          message: `An agent with this key is connected from ${rival.socket.remoteAddress}.`,
+        });
+      } else rival.socket.close("going_away", "the agent has connected again");
+    }
+    if (!socket.open) return null;
+    const session = {
+      public_key,
+      instance_id,
+      boot_id,
+      journal_id,
+      held_commands,
+      socket,
+      node: null,
+      link: null,
+      unsavedFacts: null,
+    };
+    this.sockets.set(socket, session);
+    this.sessionsByKey.set(public_key, session);
+    return session;
+  }
+
+  private nodeChanged(after: NodeRecord | undefined, before: NodeRecord | undefined): void {
+    const session = before?.public_key ? this.sessionsByKey.get(before.public_key) : undefined;
+    if (!session?.node) return;
+    if (after?.public_key === session.public_key) this.welcome(session, after);
+    else this.refuse(session.socket, { code: "revoked", message: revokedMessage(session.node.name) });
+  }
+
+  /** Tells the agent where it stands, if that has changed. */
+  private welcome(session: Session, node: NodeRecord): void {
+    const { socket, node: earlier } = session;
+    session.node = node;
+    if (earlier && JSON.stringify(welcomeFor(earlier)) === JSON.stringify(welcomeFor(node))) return;
+    socket.quietTicks = 0;
+    socket.send(welcomeFor(node));
+    if (!node.approved && !earlier) {
+      this.deps.log.info("An agent waits for approval", {
+        node: node.name,
+        key_fingerprint: node.key_fingerprint,
+        reason: node.approval_reason,
+      });
+    }
+    if (!node.approved || session.link) return;
+    socket.trusted = true;
+    session.link = {
+      nodeId: node.id,
+      bootId: session.boot_id,
+      journalId: session.journal_id,
+      heldCommands: session.held_commands,
+      send: (message) => socket.send(message),
+      openStream: (kind, params) => socket.openStream(kind, params),
+    };
+    this.links.set(node.id, session.link);
+    for (const listener of this.listeners) listener.connected(session.link);
+  }
+
+  private refuse(socket: AgentSocket, { code, message }: Rejection): void {
+    this.deps.log.debug("Refused an agent", { address: socket.remoteAddress, code, reason: message });
+    socket.send({ type: "refused", code, message, retry_after_s: RETRY_AFTER_S[code] });
+    socket.close("normal", code);
+  }
+}
+
+function welcomeFor({ approved, approval_reason, name, heartbeat_interval_s }: NodeRecord): Welcome {
+  return { type: "welcome", approved, reason: approval_reason, name, heartbeat_interval_s };
+}

@@ -1,0 +1,183 @@
+import { type Clock, timestamp } from "../../shared/clock.ts";
+import type { Facts, Hello } from "../../shared/protocol/agent-messages.ts";
+import type { RefusalCode } from "../../shared/protocol/hub-messages.ts";
+import { agentFingerprint } from "../../shared/trust/agent-key.ts";
+import type { Auth } from "../auth/auth.ts";
+import type { Reader } from "../store/collection.ts";
+import type { Store } from "../store/store.ts";
+import type { Transaction } from "../store/transaction.ts";
+import { isOtherBoard, matchingNodes } from "./matching.ts";
+import { blankNode, type NodeRecord, nodeRecords } from "./node-record.ts";
+import {
+  existingNode,
+  mergedTags,
+  saveNode,
+  withHardware,
+  withNodeId,
+  withReportedName,
+} from "./node-writes.ts";
+import { removeNode, revokedKeys } from "./removal.ts";
+
+export const MAX_PENDING_NODES = 1000;
+
+export interface Rejection {
+  code: RefusalCode;
+  message: string;
+}
+export type Admission = { node: NodeRecord } | Rejection;
+
+type TokenVerdict = ReturnType<Auth["joinTokens"]["inspect"]>;
+const NO_TOKEN: TokenVerdict = { valid: false, reason: "The agent has no join token." };
+
+interface EnrolmentDeps {
+  store: Store;
+  auth: Pick<Auth, "audit" | "joinTokens">;
+  clock: Clock;
+  /** The id of this hub's own node. */
+  localId: number;
+}
+
+/** Decides which node an agent is, and whether it is trusted. The caller has checked the key's proof. */
+export class Enrolment {
+  constructor(private readonly deps: EnrolmentDeps) {}
+
+  admit(hello: Hello, remoteAddress: string): Promise<Admission> {
+    const { store, auth, clock } = this.deps;
+    const now = timestamp(clock);
+    return store.transact((tx): Admission => {
+      const [known] = tx.find(nodeRecords, "key", hello.public_key);
+      if (
+        known &&
+        known.id !== this.deps.localId &&
+        isOtherBoard(known, hello.facts.hardware.serial_number)
+      ) {
+        return { code: "new_key_needed", message: `This key belongs to another board, ${known.name}.` };
+      }
+      const isLocal = hello.token !== undefined && auth.joinTokens.isLocalAgentToken(hello.token);
+      const node = isLocal
+        ? this.joinLocalNode(tx, hello, known, now)
+        : known?.approved
+          ? known
+          : this.enrol(tx, hello, known, now);
+      if ("code" in node) return node;
+      const named = node.node_type === "controller" ? node : withNodeId(tx, node, hello.node_id);
+      const status = node.approved ? "ready" : "discovered";
+      const current: NodeRecord = {
+        ...this.withFacts(tx, named, hello.facts),
+        remote_address: remoteAddress,
+        status,
+      };
+      return {
+        node: saveNode(tx, current.status === known?.status ? current : { ...current, last_seen: now }, now),
+      };
+    });
+  }
+
+  /** A connected agent says that something about it has changed. */
+  async report(publicKey: string, facts: Facts): Promise<void> {
+    await this.deps.store.transact((tx) => {
+      const [node] = tx.find(nodeRecords, "key", publicKey);
+      if (!node || isOtherBoard(node, facts.hardware.serial_number)) return;
+      saveNode(tx, this.withFacts(tx, node, facts), timestamp(this.deps.clock));
+    });
+  }
+
+  private enrol(
+    tx: Transaction,
+    hello: Hello,
+    known: NodeRecord | undefined,
+    now: string,
+  ): NodeRecord | Rejection {
+    const { audit, joinTokens } = this.deps.auth;
+    const verdict = hello.token === undefined ? NO_TOKEN : joinTokens.inspect(tx, hello.token);
+    const rejection = known ? null : rejectNewKey(tx, hello.public_key, verdict);
+    if (rejection) return rejection;
+    const base = withReportedName(tx, known ?? nodeForNewKey(tx, hello, now), hello.facts.name);
+    const actor = { kind: "agent", name: base.name } as const;
+    const details = { id: base.id, key_fingerprint: base.key_fingerprint };
+    if (!verdict.valid) {
+      if (!known) audit.record(tx, actor, "node.request", base.name, details);
+      return { ...base, approval_reason: verdict.reason };
+    }
+    joinTokens.spend(tx, verdict.token);
+    audit.record(tx, actor, "node.enrol", base.name, { ...details, join_token: verdict.token.id });
+    return {
+      ...base,
+      approved: true,
+      approval_reason: null,
+      tags: mergedTags(base.tags, verdict.token.tags),
+    };
+  }
+
+  /** Whoever can read the local agent's token can read the fleet key too, so it stands for the operator's word. */
+  private joinLocalNode(
+    tx: Transaction,
+    hello: Hello,
+    known: NodeRecord | undefined,
+    now: string,
+  ): NodeRecord | Rejection {
+    const local = existingNode(tx, this.deps.localId);
+    if (known?.id === local.id) return local;
+    if (known) removeNode(tx, known, now);
+    tx.delete(revokedKeys, hello.public_key);
+    const node = withKey(local, hello.public_key);
+    const details = { id: node.id, key_fingerprint: node.key_fingerprint, merged: known?.name };
+    this.deps.auth.audit.record(tx, { kind: "agent", name: node.name }, "node.enrol", node.name, details);
+    return node;
+  }
+
+  private withFacts(reader: Reader, node: NodeRecord, facts: Facts): NodeRecord {
+    const { agent_version, agent_port, command_kinds, warnings, inventory = node.inventory } = facts;
+    const withAgent = { ...node, agent_version, agent_port, command_kinds, warnings, inventory };
+    // The hub describes its own machine.
+    if (node.id === this.deps.localId) return withAgent;
+    const described = withHardware(reader, withReportedName(reader, withAgent, facts.name), facts.hardware);
+    // The key stays bound to its board even if the serial number cannot be read this time.
+    return {
+      ...described,
+      ip_address: facts.ip_address,
+      serial_number: described.serial_number ?? node.serial_number,
+    };
+  }
+}
+
+function rejectNewKey(reader: Reader, publicKey: string, verdict: TokenVerdict): Rejection | null {
+  const revoked = reader.get(revokedKeys, publicKey);
+  if (revoked && verdict.valid && verdict.token.created_at >= revoked.revoked_at) {
+    return {
+      code: "new_key_needed",
+      message: "This key was revoked, but the join token is newer than that.",
+    };
+  }
+  if (revoked) return { code: "revoked", message: revokedMessage(revoked.node_name) };
+  if (verdict.valid || reader.find(nodeRecords, "group", "pending").length < MAX_PENDING_NODES) return null;
+  return {
+    code: "too_many_pending",
+    message: `${MAX_PENDING_NODES} agents wait for approval already. Approve or remove some, or give this one a join token.`,
+  };
+}
+
+export const revokedMessage = (name: string): string =>
+  `The node ${name} was removed, and its key revoked. To add it again, give the agent a new join token, or run \`pi-agent reset\`.`;
+
+/** A Pi that was only seen so far becomes an agent in place. A node with a key, or an approved one, never does. */
+function nodeForNewKey(tx: Transaction, { public_key, node_id, facts }: Hello, now: string): NodeRecord {
+  const { serial_number, mac_addresses } = facts.hardware;
+  const seen = matchingNodes(tx, {
+    node_id,
+    serial_number,
+    mac_addresses,
+    ip_address: facts.ip_address,
+  }).find((node) => !node.public_key && !node.approved);
+  const node = seen ?? blankNode(tx.nextId(nodeRecords), "api", now);
+  return {
+    ...withKey(node, public_key),
+    node_type: node.node_type === "controller" ? "controller" : "agent",
+  };
+}
+
+const withKey = (node: NodeRecord, publicKey: string): NodeRecord => ({
+  ...node,
+  public_key: publicKey,
+  key_fingerprint: agentFingerprint(publicKey),
+});

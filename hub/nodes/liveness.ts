@@ -1,0 +1,163 @@
+import { type Clock, every, timestamp } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+import type { Logger } from "../../shared/log.ts";
+import type { Heartbeat, Metrics } from "../../shared/protocol/agent-messages.ts";
+import type { Store } from "../store/store.ts";
+import { type NodeRecord, nodeRecords } from "./node-record.ts";
+import { saveNode } from "./node-writes.ts";
+
+const TICK_MS = 1000;
+const GRACE_MS = 30_000;
+const GRACE_PER_NODE_MS = 15;
+/** A gap this long between ticks means that the hub itself was frozen, and its agents have hung up on it. */
+const FROZEN_MS = 10_000;
+const THAW_MS = 2000;
+const SAVE_LAST_SEEN_MS = 6 * 3600 * 1000;
+
+/** What heartbeats say. It lives in memory alone. */
+export interface Presence {
+  connected: boolean;
+  /** By the hub's clock. */
+  lastSeenMs: number;
+  metrics: Metrics | null;
+  /** How far the agent's clock is ahead of the hub's. */
+  clockSkewMs: number;
+}
+
+interface LivenessDeps {
+  store: Store;
+  clock: Clock;
+  log: Logger;
+  localId: number;
+}
+
+/** Knows which agents are there, and commits only the moments when that changes. */
+export class Liveness {
+  heartbeatCount = 0;
+  private readonly presences = new Map<number, Presence>();
+  /** Absent nodes that keep their status until a monotonic time. */
+  private readonly excusedUntil = new Map<number, number>();
+  private lastTickAt = Number.POSITIVE_INFINITY;
+  private thawedAt = Number.NEGATIVE_INFINITY;
+
+  constructor(private readonly deps: LivenessDeps) {}
+
+  presenceOf(id: number): Readonly<Presence> | undefined {
+    return this.presences.get(id);
+  }
+
+  isConnected(id: number): boolean {
+    return this.presences.get(id)?.connected ?? false;
+  }
+
+  lastSeenOf(node: NodeRecord): string | null {
+    if (node.id === this.deps.localId) return timestamp(this.deps.clock);
+    const presence = this.presences.get(node.id);
+    return presence ? new Date(presence.lastSeenMs).toISOString() : node.last_seen;
+  }
+
+  arrived(id: number): void {
+    this.excusedUntil.delete(id);
+    this.presences.set(id, {
+      connected: true,
+      lastSeenMs: this.deps.clock.now(),
+      metrics: null,
+      clockSkewMs: 0,
+    });
+    // An approval or a departure may have been committed while the hello was being decided.
+    void this.commitStatus(id);
+  }
+
+  beat(id: number, { metrics, time_ms }: Heartbeat): void {
+    const presence = this.presences.get(id);
+    if (!presence) return;
+    this.heartbeatCount++;
+    presence.lastSeenMs = this.deps.clock.now();
+    presence.metrics = metrics;
+    presence.clockSkewMs = time_ms - presence.lastSeenMs;
+  }
+
+  /** When the hub itself closed the socket, the agent is `excused`: it gets time to come back. */
+  left(id: number, excused: boolean): void {
+    const presence = this.presences.get(id);
+    if (presence) Object.assign(presence, { connected: false, metrics: null, clockSkewMs: 0 });
+    if (excused || this.wasJustFrozen()) this.excuse(id, this.presences.size);
+    else void this.commitStatus(id);
+  }
+
+  /** A leader service. At its start every absent node is excused, so that a restart never looks like an outage. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { store, clock } = this.deps;
+    const nodes = store.all(nodeRecords);
+    for (const node of nodes)
+      if (node.public_key && !this.isConnected(node.id)) this.excuse(node.id, nodes.length);
+    store.watch(nodeRecords, signal, (after, before) => {
+      if (before && !after) this.presences.delete(before.id);
+      else if (after?.approved && !before?.approved && !this.excusedUntil.has(after.id) && before?.public_key)
+        void this.commitStatus(after.id);
+    });
+    this.lastTickAt = clock.monotonic();
+    await Promise.all([
+      every(clock, TICK_MS, signal, () => this.tick()),
+      every(clock, SAVE_LAST_SEEN_MS, signal, () => this.saveLastSeen()),
+    ]);
+    await this.saveLastSeen();
+    this.lastTickAt = Number.POSITIVE_INFINITY;
+    this.presences.clear();
+    this.excusedUntil.clear();
+  }
+
+  private tick(): void {
+    const now = this.deps.clock.monotonic();
+    const frozen = this.wasJustFrozen();
+    this.lastTickAt = now;
+    for (const [id, until] of this.excusedUntil) {
+      if (frozen) this.excuse(id, this.excusedUntil.size);
+      else if (until <= now) {
+        this.excusedUntil.delete(id);
+        void this.commitStatus(id);
+      }
+    }
+  }
+
+  private wasJustFrozen(): boolean {
+    const now = this.deps.clock.monotonic();
+    if (now - this.lastTickAt > FROZEN_MS) this.thawedAt = now;
+    return now - this.thawedAt < THAW_MS;
+  }
+
+  private excuse(id: number, fleetSize: number): void {
+    this.excusedUntil.set(id, this.deps.clock.monotonic() + GRACE_MS + GRACE_PER_NODE_MS * fleetSize);
+  }
+
+  private async commitStatus(id: number): Promise<void> {
+    const { store, clock, log, localId } = this.deps;
+    if (id === localId) return;
+    try {
+      const changed = await store.transact((tx) => {
+        const node = tx.get(nodeRecords, id);
+        const status = this.isConnected(id) ? "ready" : "not_ready";
+        if (!node?.approved || node.status === status) return null;
+        return saveNode(tx, { ...node, status, last_seen: this.lastSeenOf(node) }, timestamp(clock));
+      });
+      if (changed) log.info(`A node is ${changed.status.replace("_", " ")}`, { node: changed.name });
+    } catch (error) {
+      log.debug("A node's status was not saved; trying again", { id, error: messageOf(error) });
+      this.excusedUntil.set(id, clock.monotonic() + TICK_MS);
+    }
+  }
+
+  private async saveLastSeen(): Promise<void> {
+    const { store, log } = this.deps;
+    const saves = [...this.presences.keys()].map((id) =>
+      store.transact((tx) => {
+        const node = tx.get(nodeRecords, id);
+        const last_seen = node ? this.lastSeenOf(node) : null;
+        if (node && node.last_seen !== last_seen) tx.put(nodeRecords, id, { ...node, last_seen });
+      }),
+    );
+    await Promise.all(saves).catch((error) =>
+      log.warn("Could not save when nodes were last seen", { error: messageOf(error) }),
+    );
+  }
+}

@@ -1,0 +1,52 @@
+import { randomUUID } from "node:crypto";
+import { UsageError } from "../../shared/errors.ts";
+import type { Hardware } from "../../shared/hardware.ts";
+import { VERSION } from "../../shared/version.ts";
+import { type Audit, THE_HUB } from "../auth/audit.ts";
+import type { Storage } from "../store/storage.ts";
+import { blankNode, type NodeRecord, nodeRecords } from "./node-record.ts";
+import { saveNode, withHardware, withReportedName } from "./node-writes.ts";
+
+export interface LocalMachine {
+  name: string;
+  /** Null keeps the one from earlier starts. */
+  nodeId: string | null;
+  ipAddress: string;
+  hardware: Hardware;
+}
+
+/** The hub lists itself, as a ready controller. */
+export async function registerLocalNode(
+  { store, local }: Storage,
+  audit: Audit,
+  machine: LocalMachine,
+  now: string,
+): Promise<NodeRecord> {
+  const earlierId = local.get("node_id");
+  const node_id = machine.nodeId ?? earlierId ?? randomUUID();
+  // Saved first where there is no earlier one, so that a crash in between cannot leave a second controller.
+  if (!earlierId) local.set("node_id", node_id);
+  const saved = await store.transact((tx) => {
+    const [holder] = tx.find(nodeRecords, "node_id", node_id);
+    const known =
+      tx.find(nodeRecords, "node_id", earlierId ?? node_id)[0] ??
+      (holder?.node_type === "controller" ? holder : undefined);
+    if (holder && holder !== known)
+      throw new UsageError(`The node ${holder.name} has the id ${node_id}. Give another --node-id.`);
+    const base = known ?? blankNode(tx.nextId(nodeRecords), "manual", now);
+    const node: NodeRecord = {
+      ...withHardware(tx, withReportedName(tx, base, machine.name), machine.hardware),
+      node_id,
+      ip_address: machine.ipAddress,
+      node_type: "controller",
+      role: known?.role ?? "master",
+      status: "ready",
+      approved: true,
+      controller_version: VERSION,
+    };
+    if (!known) audit.record(tx, THE_HUB, "node.create", node.name, { id: node.id });
+    return saveNode(tx, node, now);
+  });
+  local.set("node_id", node_id);
+  return saved;
+}

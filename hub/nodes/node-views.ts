@@ -1,0 +1,133 @@
+import type { NodeWarning } from "../../shared/protocol/agent-messages.ts";
+import { NODE_STATUSES, NODE_TYPES } from "../../shared/vocabulary.ts";
+import type { Node, NodeCounts, NodeQuery } from "../api/contract/nodes.ts";
+import type { Store } from "../store/store.ts";
+import type { Liveness } from "./liveness.ts";
+import {
+  awaitsApproval,
+  clusterIdOf,
+  columnsOf,
+  type NodeRecord,
+  nodeNamed,
+  nodeRecords,
+  statusOf,
+} from "./node-record.ts";
+
+const MAX_CLOCK_SKEW_MS = 60_000;
+
+interface NodeViewsDeps {
+  store: Store;
+  liveness: Liveness;
+  localId: number;
+}
+
+/** Nodes as callers see them: the stored record, joined with what is live. */
+export class NodeViews {
+  constructor(private readonly deps: NodeViewsDeps) {}
+
+  readonly view = (node: NodeRecord): Node => {
+    const { liveness, localId } = this.deps;
+    const { node_id, remote_address, agent_version, approved, approval_reason, key_fingerprint } = node;
+    const { maintenance, heartbeat_interval_s, tags, hardware, inventory } = node;
+    return {
+      ...columnsOf(node),
+      ...{ node_id, remote_address, agent_version, approved, approval_reason, key_fingerprint },
+      ...{ maintenance, heartbeat_interval_s, tags, hardware, inventory },
+      last_seen: liveness.lastSeenOf(node),
+      connected: liveness.isConnected(node.id),
+      is_local: node.id === localId,
+      cluster_id: clusterIdOf(node),
+      metrics: liveness.presenceOf(node.id)?.metrics ?? null,
+      warnings: this.warningsOf(node),
+    };
+  };
+
+  select(query: NodeQuery): NodeRecord[] {
+    const { store } = this.deps;
+    const candidates =
+      query.name === undefined ? store.all(nodeRecords) : [nodeNamed(store, query.name) ?? []].flat();
+    const selected = this.sorted(candidates.filter(filterOf(query)), query.sort);
+    return query.order === "desc" ? selected.reverse() : selected;
+  }
+
+  counts(): NodeCounts {
+    const nodes = this.deps.store.all(nodeRecords);
+    return {
+      total: nodes.length,
+      awaiting_approval: nodes.filter(awaitsApproval).length,
+      with_warnings: nodes.filter((node) => this.warningsOf(node).length > 0).length,
+      by_status: tally(NODE_STATUSES, nodes.map(statusOf)),
+      by_type: tally(
+        NODE_TYPES,
+        nodes.map((node) => node.node_type),
+      ),
+    };
+  }
+
+  private sorted(nodes: NodeRecord[], sort: NodeQuery["sort"]): NodeRecord[] {
+    if (sort === "id") return nodes.sort((a, b) => a.id - b.id);
+    const keyOf = {
+      // Padded, so that pi-2 comes before pi-10.
+      name: (node: NodeRecord) =>
+        node.name.toLowerCase().replace(/\d+/g, (digits) => digits.padStart(12, "0")),
+      status: statusOf,
+      last_seen: (node: NodeRecord) => this.deps.liveness.lastSeenOf(node) ?? "",
+    }[sort];
+    return nodes
+      .map((node) => ({ node, key: keyOf(node) }))
+      .sort((a, b) => (a.key === b.key ? a.node.id - b.node.id : a.key < b.key ? -1 : 1))
+      .map(({ node }) => node);
+  }
+
+  private warningsOf(node: NodeRecord): NodeWarning[] {
+    const skewMs = this.deps.liveness.presenceOf(node.id)?.clockSkewMs ?? 0;
+    if (Math.abs(skewMs) <= MAX_CLOCK_SKEW_MS) return node.warnings;
+    const message = `Its clock is ${roughly(Math.abs(skewMs))} ${skewMs > 0 ? "ahead of" : "behind"} the hub's. Check \`timedatectl\` on both, and give them a time server.`;
+    return [...node.warnings, { code: "clock_skew", message }];
+  }
+}
+
+function filterOf(query: NodeQuery): (node: NodeRecord) => boolean {
+  const status = query.status === "active" ? "ready" : query.status;
+  const tags = [query.tag ?? []].flat();
+  const text = query.q?.trim().toLowerCase();
+  const fits = <T>(wanted: T | undefined, actual: T): boolean => wanted === undefined || wanted === actual;
+  return (node) =>
+    fits(query.node_type, node.node_type) &&
+    fits(query.discovery_method, node.discovery_method) &&
+    fits(status, statusOf(node)) &&
+    fits(query.role, node.role) &&
+    fits(query.cluster_id, clusterIdOf(node)) &&
+    fits(query.awaiting_approval, awaitsApproval(node)) &&
+    tags.every((tag) => node.tags.includes(tag)) &&
+    (!text || searchable(node).some((field) => field?.toLowerCase().includes(text)));
+}
+
+function searchable(node: NodeRecord): (string | null)[] {
+  return [
+    node.name,
+    node.ip_address,
+    node.model,
+    node.serial_number,
+    node.node_id,
+    ...node.mac_addresses,
+    ...node.tags,
+  ];
+}
+
+function tally<Value extends string>(known: readonly Value[], values: Value[]): Record<Value, number> {
+  const counts = Object.fromEntries(known.map((value) => [value, 0])) as Record<Value, number>;
+  for (const value of values) counts[value]++;
+  return counts;
+}
+
+function roughly(ms: number): string {
+  const units = [
+    ["years", 365.25 * 86_400],
+    ["days", 86_400],
+    ["hours", 3600],
+    ["minutes", 60],
+  ] as const;
+  const [unit, seconds] = units.find(([, size]) => ms >= 2000 * size) ?? ["seconds", 1];
+  return `${Math.round(ms / 1000 / seconds)} ${unit}`;
+}

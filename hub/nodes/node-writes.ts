@@ -1,0 +1,72 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Hardware } from "../../shared/hardware.ts";
+import { printable } from "../../shared/text.ts";
+import { MAX_NAME_LENGTH } from "../../shared/vocabulary.ts";
+import { Refusal } from "../errors.ts";
+import type { Reader } from "../store/collection.ts";
+import type { Transaction } from "../store/transaction.ts";
+import { type NodeRecord, nodeRecords } from "./node-record.ts";
+
+export function existingNode(reader: Reader, id: number): NodeRecord {
+  const node = reader.get(nodeRecords, id);
+  if (!node) throw new Refusal("not_found", `There is no node ${id}. GET /api/v1/nodes lists them.`);
+  return node;
+}
+
+/** Writes the node only if it differs from the stored one, and returns what is stored afterwards. */
+export function saveNode(tx: Transaction, node: NodeRecord, now: string): NodeRecord {
+  const stored = tx.get(nodeRecords, node.id);
+  if (stored && isDeepStrictEqual(stored, node)) return stored;
+  const updated = { ...node, updated_at: now };
+  tx.put(nodeRecords, node.id, updated);
+  return updated;
+}
+
+const isFreeFor = (reader: Reader, id: number, index: "name" | "node_id" | "mac", value: string): boolean =>
+  reader
+    .find(nodeRecords, index, index === "name" ? value.toLowerCase() : value)
+    .every((other) => other.id === id);
+
+// Past this, the node's id is the suffix: ten thousand cards called "raspberrypi" must not each count from 2.
+const COUNTED_SUFFIXES = 20;
+
+function firstFree(reader: Reader, id: number, index: "name" | "node_id", wanted: string): string {
+  for (let attempt = 1; ; attempt++) {
+    const suffix =
+      attempt === 1 ? "" : `-${attempt <= COUNTED_SUFFIXES ? attempt : id + attempt - COUNTED_SUFFIXES - 1}`;
+    const stem = wanted.slice(0, MAX_NAME_LENGTH - suffix.length).replace(/\p{Surrogate}/gu, "");
+    if (isFreeFor(reader, id, index, stem + suffix)) return stem + suffix;
+  }
+}
+
+/** Follows the name that a machine gives itself, unless an operator has chosen one. A repeat gets a suffix. */
+export function withReportedName(reader: Reader, node: NodeRecord, reported: string): NodeRecord {
+  if (node.reported_name === null || (node.name && node.reported_name === reported)) return node;
+  const name = firstFree(reader, node.id, "name", printable(reported).trim() || "node");
+  return { ...node, name, reported_name: reported };
+}
+
+export function withNodeId(reader: Reader, node: NodeRecord, wanted: string): NodeRecord {
+  if (node.node_id === wanted) return node;
+  return { ...node, node_id: firstFree(reader, node.id, "node_id", wanted) };
+}
+
+export function withMacs(reader: Reader, node: NodeRecord, macs: readonly string[]): NodeRecord {
+  const kept = macs.find((mac) => mac === node.mac_address);
+  const mac_address = kept ?? macs.find((mac) => isFreeFor(reader, node.id, "mac", mac)) ?? null;
+  return { ...node, mac_address, mac_addresses: [...new Set(macs)] };
+}
+
+export function withHardware(reader: Reader, node: NodeRecord, hardware: Hardware): NodeRecord {
+  return {
+    ...withMacs(reader, node, hardware.mac_addresses),
+    hardware,
+    architecture: hardware.architecture ?? "",
+    model: hardware.model ?? "",
+    serial_number: hardware.serial_number,
+    cpu_cores: hardware.cpu_cores,
+    memory: hardware.memory_bytes,
+  };
+}
+
+export const mergedTags = (...lists: (readonly string[])[]): string[] => [...new Set(lists.flat())];

@@ -1,0 +1,178 @@
+import { type Clock, timestamp } from "../../shared/clock.ts";
+import type { Identity } from "../api/contract/access.ts";
+import type { NewNode, NodeChanges } from "../api/contract/nodes.ts";
+import type { Audit } from "../auth/audit.ts";
+import { Refusal } from "../errors.ts";
+import type { Reader } from "../store/collection.ts";
+import type { Store } from "../store/store.ts";
+import type { Transaction } from "../store/transaction.ts";
+import type { Liveness } from "./liveness.ts";
+import { blankNode, type NodeRecord, nodeNamed, nodeRecords } from "./node-record.ts";
+import { existingNode, mergedTags, saveNode, withMacs } from "./node-writes.ts";
+import { removeNode } from "./removal.ts";
+import { predecessorOf, succeed } from "./replacement.ts";
+
+interface RegistryDeps {
+  store: Store;
+  audit: Audit;
+  liveness: Liveness;
+  clock: Clock;
+  localId: number;
+}
+
+/** What people do to nodes. */
+export class Registry {
+  constructor(private readonly deps: RegistryDeps) {}
+
+  create(actor: Identity, input: NewNode): Promise<NodeRecord> {
+    return this.deps.store.transact((tx) => {
+      const mac = input.mac_address?.toLowerCase().replaceAll("-", ":");
+      refuseRepeat(nodeNamed(tx, input.name), `the name ${input.name}`);
+      if (mac) refuseRepeat(tx.find(nodeRecords, "mac", mac)[0], `the MAC ${mac}`);
+      if (input.node_id)
+        refuseRepeat(tx.find(nodeRecords, "node_id", input.node_id)[0], `the node_id ${input.node_id}`);
+      const blank = blankNode(tx.nextId(nodeRecords), input.discovery_method, this.now());
+      const given = Object.fromEntries(Object.entries(input).filter(([, value]) => value !== undefined));
+      const node = withMacs(
+        tx,
+        { ...blank, ...given, reported_name: null, tags: mergedTags(input.tags) },
+        mac ? [mac] : [],
+      );
+      this.deps.audit.record(tx, actor, "node.create", node.name, {
+        id: node.id,
+        ip_address: node.ip_address,
+      });
+      return saveNode(tx, node, blank.created_at);
+    });
+  }
+
+  update(actor: Identity, id: number, changes: NodeChanges): Promise<NodeRecord> {
+    return this.deps.store.transact((tx) => {
+      const node = existingNode(tx, id);
+      const holder = changes.name === undefined ? undefined : nodeNamed(tx, changes.name);
+      if (holder?.id !== id) refuseRepeat(holder, `the name ${changes.name}`);
+      const changed = { ...node, ...changes, tags: mergedTags(changes.tags ?? node.tags) };
+      const saved = saveNode(
+        tx,
+        changed.name === node.name ? changed : { ...changed, reported_name: null },
+        this.now(),
+      );
+      if (saved !== node) this.deps.audit.record(tx, actor, "node.update", node.name, { id, ...changes });
+      return saved;
+    });
+  }
+
+  remove(actor: Identity, id: number): Promise<void> {
+    return this.deps.store.transact((tx) => {
+      const node = existingNode(tx, id);
+      if (id === this.deps.localId)
+        throw new Refusal("conflict", `${node.name} is this hub, which cannot remove itself.`);
+      if (node.public_key && actor.role !== "admin") {
+        throw new Refusal(
+          "forbidden",
+          `Removing ${node.name} revokes its key, and only an admin may do that.`,
+        );
+      }
+      removeNode(tx, node, this.now());
+      this.deps.audit.record(tx, actor, "node.delete", node.name, {
+        id,
+        key_fingerprint: node.key_fingerprint,
+      });
+    });
+  }
+
+  approve(actor: Identity, id: number, fingerprint: string | undefined): Promise<NodeRecord> {
+    return this.deps.store.transact((tx) => {
+      const node = existingNode(tx, id);
+      if (fingerprint !== undefined && fingerprint !== node.key_fingerprint) {
+        throw new Refusal(
+          "conflict",
+          `${node.name} has another key than the one given. Compare it with the agent's log.`,
+        );
+      }
+      if (node.approved) return node;
+      this.deps.audit.record(tx, actor, "node.approve", node.name, {
+        id,
+        key_fingerprint: node.key_fingerprint,
+      });
+      return saveNode(tx, this.approved(node), this.now());
+    });
+  }
+
+  replace(actor: Identity, id: number, oldId: number): Promise<NodeRecord> {
+    return this.deps.store.transact((tx) =>
+      this.replaceIn(tx, actor, existingNode(tx, id), existingNode(tx, oldId)),
+    );
+  }
+
+  /** Reflashed Pis, each with the node that it would replace. */
+  replacements(): { node: NodeRecord; replaces: NodeRecord }[] {
+    return this.deps.store.all(nodeRecords).flatMap((node) => {
+      const replaces = predecessorOf(this.deps.store, this.deps.liveness, node);
+      return replaces ? { node, replaces } : [];
+    });
+  }
+
+  /** Checks all before it changes any. Each is then a transaction of its own, since there may be a thousand. */
+  replaceReflashed(actor: Identity, ids: number[]): Promise<NodeRecord[]> {
+    const pairOf = (reader: Reader, id: number): [NodeRecord, NodeRecord] => {
+      const node = existingNode(reader, id);
+      const old = predecessorOf(reader, this.deps.liveness, node);
+      if (old) return [node, old];
+      throw new Refusal(
+        "unprocessable",
+        `${node.name} is not the one successor of an offline node with its serial number. Replace it singly, naming the old node.`,
+      );
+    };
+    const distinct = [...new Set(ids)];
+    for (const id of distinct) pairOf(this.deps.store, id);
+    return Promise.all(
+      distinct.map((id) => this.deps.store.transact((tx) => this.replaceIn(tx, actor, ...pairOf(tx, id)))),
+    );
+  }
+
+  private replaceIn(tx: Transaction, actor: Identity, node: NodeRecord, old: NodeRecord): NodeRecord {
+    if (node.id === old.id)
+      throw new Refusal("unprocessable", "A node cannot replace itself. Name the old node.");
+    if ([node.id, old.id].includes(this.deps.localId)) {
+      throw new Refusal(
+        "conflict",
+        "This hub neither replaces nor is replaced. To make an agent one node with it, start the agent with --token-file DATA_DIR/local-agent-token.",
+      );
+    }
+    const approved = this.approved(node);
+    removeNode(tx, old, this.now());
+    const details = {
+      id: node.id,
+      former_name: node.name,
+      replaces: old.id,
+      key_fingerprint: node.key_fingerprint,
+    };
+    this.deps.audit.record(tx, actor, "node.replace", old.name, details);
+    return saveNode(tx, succeed(tx, approved, old), this.now());
+  }
+
+  private approved(node: NodeRecord): NodeRecord {
+    if (node.approved) return node;
+    if (!node.public_key) {
+      throw new Refusal(
+        "conflict",
+        `No agent has connected as ${node.name}, so it has no key to trust. Start pi-agent on it first.`,
+      );
+    }
+    const status = this.deps.liveness.isConnected(node.id) ? "ready" : "not_ready";
+    return { ...node, approved: true, approval_reason: null, status };
+  }
+
+  private now(): string {
+    return timestamp(this.deps.clock);
+  }
+}
+
+function refuseRepeat(holder: NodeRecord | undefined, what: string): void {
+  if (holder)
+    throw new Refusal(
+      "conflict",
+      `Node ${holder.id} (${holder.name}) has ${what} already. Use another, or edit that node.`,
+    );
+}
