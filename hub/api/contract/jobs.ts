@@ -55,6 +55,7 @@ export const Job = z.object({
   created_by: z.string(),
   created_at: Time,
   expires_at: Time,
+  cancelled_at: Time.nullable().describe("The job ends once its running commands have stopped."),
   finished_at: Time.nullable(),
 });
 export type Job = z.infer<typeof Job>;
@@ -77,6 +78,18 @@ export const JobResult = z.object({
 });
 export type JobResult = z.infer<typeof JobResult>;
 
+export const JobsQuery = PageQuery.extend({
+  status: z.enum(JOB_STATUSES).optional(),
+  node: z.coerce.number().int().optional().describe("The id of a node that they target."),
+});
+export type JobsQuery = z.infer<typeof JobsQuery>;
+
+export const ResultsQuery = PageQuery.extend({ status: z.enum(RESULT_STATUSES).optional() });
+export type ResultsQuery = z.infer<typeof ResultsQuery>;
+
+/** So much long output fits in one page of results. Past it, results hold only the start of theirs. */
+export const RESULTS_PAGE_OUTPUT_BYTES = 16 * 1024 * 1024;
+
 const oneJob = { params: IdParams, response: item(Job) };
 
 export const jobRoutes = {
@@ -85,10 +98,7 @@ export const jobRoutes = {
     path: "/jobs",
     summary: "List jobs, newest first",
     access: "viewer",
-    query: PageQuery.extend({
-      status: z.enum(JOB_STATUSES).optional(),
-      node: z.coerce.number().int().optional().describe("The id of a node that they target."),
-    }),
+    query: JobsQuery,
     response: list(Job),
   },
   create: {
@@ -117,7 +127,7 @@ export const jobRoutes = {
     summary: "List a job's result for each target",
     access: "viewer",
     params: IdParams,
-    query: PageQuery.extend({ status: z.enum(RESULT_STATUSES).optional() }),
+    query: ResultsQuery,
     response: list(JobResult),
   },
   output: {

@@ -1,0 +1,73 @@
+import { counted } from "../../shared/text.ts";
+import type { Cluster } from "../api/contract/clusters.ts";
+import type { NodeRecord } from "../nodes/node-record.ts";
+import type { Finding } from "./conditions.ts";
+import { memoryQuantity } from "./quantity.ts";
+
+const MAX_NAMES_IN_MESSAGE = 5;
+
+/** All that a cluster of plain Pis, with no runtime, takes from a node. */
+export interface Member {
+  name: string;
+  role: "control-plane" | "worker";
+  /** By the status under maintenance. */
+  ready: boolean;
+  maintenance: boolean;
+  cores: number;
+  memoryBytes: bigint;
+}
+
+export function memberOf(node: NodeRecord): Member {
+  return {
+    name: node.name,
+    role: node.role === "master" ? "control-plane" : "worker",
+    ready: node.status === "ready",
+    maintenance: node.maintenance,
+    cores: node.cpu_cores ?? 0,
+    memoryBytes: BigInt(node.hardware?.memory_bytes ?? 0),
+  };
+}
+
+export function observe(members: readonly Member[]): Finding[] {
+  if (members.length === 0) {
+    const nothing = { reason: "NoNodes", message: "No approved agent has joined" };
+    return [
+      { type: "Discovered", status: "False", ...nothing },
+      { type: "Healthy", status: "Unknown", ...nothing },
+    ];
+  }
+  const message = `Discovered ${counted(members.length, "node")}`;
+  return [{ type: "Discovered", status: "True", reason: "DiscoverySucceeded", message }, health(members)];
+}
+
+function health(members: readonly Member[]): Finding {
+  const down = members.filter(({ ready, maintenance }) => !ready && !maintenance).map(({ name }) => name);
+  if (down.length === 0) {
+    const message = "Every node is ready or in maintenance";
+    return { type: "Healthy", status: "True", reason: "AllNodesReady", message };
+  }
+  const unnamed = down.length - MAX_NAMES_IN_MESSAGE;
+  const names = down.slice(0, MAX_NAMES_IN_MESSAGE).join(", ") + (unnamed > 0 ? ` and ${unnamed} more` : "");
+  const message = `${down.length} of ${counted(members.length, "node")} not ready: ${names}`;
+  return { type: "Healthy", status: "False", reason: "NodesNotReady", message };
+}
+
+/** No runtime reserves anything, so all of the capacity is allocatable. */
+export function summarise(members: readonly Member[]): Pick<Cluster["status"], "nodes" | "resourceSummary"> {
+  const cpu = String(members.reduce((sum, { cores }) => sum + cores, 0));
+  const memory = memoryQuantity(members.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0n));
+  return {
+    nodes: members.map(({ name, role, ready, cores, memoryBytes }) => {
+      const capacity = { cpu: String(cores), memory: memoryQuantity(memoryBytes) };
+      return { name, role, ready, capacity, allocatable: capacity };
+    }),
+    resourceSummary: {
+      nodeCount: members.length,
+      readyNodes: members.filter(({ ready }) => ready).length,
+      totalCPU: cpu,
+      totalMemory: memory,
+      allocatableCPU: cpu,
+      allocatableMemory: memory,
+    },
+  };
+}

@@ -1,0 +1,227 @@
+import type { Readable } from "node:stream";
+import { timestamp } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+import type { OutputChannel } from "../../shared/protocol/commands.ts";
+import { MAX_HUB_FRAME_BYTES } from "../../shared/protocol/constants.ts";
+import type { Job, JobResult, JobStatus, JobsQuery, NewJob, ResultsQuery } from "../api/contract/jobs.ts";
+import { type Page, pageOf, type Role } from "../api/contract/route.ts";
+import { type Actor, type Audit, actorLabel } from "../auth/audit.ts";
+import { Refusal } from "../errors.ts";
+import type { Collection } from "../store/collection.ts";
+import { Dispatcher } from "./dispatcher.ts";
+import type { DispatchDeps } from "./in-flight.ts";
+import {
+  type Counts,
+  commitResults,
+  type JobRecord,
+  jobParams,
+  jobRecords,
+  jobRemains,
+  jobResults,
+  jobTargets,
+  resultKey,
+} from "./job-record.ts";
+import { readOutput } from "./output.ts";
+import { Progress } from "./progress.ts";
+import { pruneJobs } from "./pruning.ts";
+import { ResultsPage } from "./results.ts";
+import { unfinishedStatus } from "./rollout.ts";
+import { resolveTargets } from "./targets.ts";
+
+export const JOB_COLLECTIONS: readonly Collection<unknown>[] = [
+  jobRecords,
+  jobParams,
+  jobTargets,
+  jobResults,
+  jobRemains,
+];
+
+const PRUNE_EVERY_MS = 10 * 60_000;
+// The rest of the frame is the command's id and kind.
+const MAX_PARAMS_BYTES = MAX_HUB_FRAME_BYTES - 1024;
+
+export interface Caller extends Actor {
+  role: Role;
+}
+
+/** What the API and the layers above do with jobs. Reading needs only the store; `run` carries them out. */
+export class Jobs {
+  private dispatcher: Dispatcher | null = null;
+  private readonly waits = new Set<AbortController>();
+
+  constructor(private readonly deps: DispatchDeps & { audit: Audit }) {}
+
+  async run(signal: AbortSignal): Promise<void> {
+    this.dispatcher = new Dispatcher(this.deps);
+    try {
+      await Promise.all([this.dispatcher.run(signal), this.keepPruning(signal)]);
+    } finally {
+      this.dispatcher = null;
+      for (const wait of this.waits) wait.abort();
+    }
+  }
+
+  onChange(signal: AbortSignal, listener: (jobId: number) => void): void {
+    const { store } = this.deps;
+    store.watch(jobRecords, signal, (_after, _before, key) => listener(Number(key)));
+    store.watch(jobResults, signal, (result) => result && listener(result.job_id));
+  }
+
+  /** For a database that has gone back in time. Even a queued target may have run since, so none starts. */
+  async interruptUnfinished(reason: string): Promise<void> {
+    const { store, clock } = this.deps;
+    for (const job of store.all(jobRecords).filter(({ end }) => !end)) {
+      const progress = Progress.load(store, job);
+      const results = [...progress.running.keys(), ...progress.queued.keys()].map((nodeId) =>
+        progress.resultOf(nodeId, { status: "interrupted", message: reason }, timestamp(clock)),
+      );
+      await commitResults(store, results);
+      for (const result of results) progress.apply(result);
+      await store.transact((tx) => progress.finish(tx, timestamp(clock)));
+    }
+  }
+
+  async create(caller: Caller, { kind, targets, params, rollout, expires_in_s }: NewJob): Promise<Job> {
+    const { store, audit, clock } = this.deps;
+    if (Buffer.byteLength(JSON.stringify(params)) > MAX_PARAMS_BYTES)
+      throw new Refusal("too_large", `params may take ${MAX_PARAMS_BYTES / 1024} kB. Shorten the command.`);
+    const id = await store.transact((tx) => {
+      const isAdmin = caller.role === "admin";
+      const nodeIds = resolveTargets(tx, targets, isAdmin);
+      const id = tx.nextId(jobRecords);
+      tx.put(jobParams, id, params);
+      tx.put(jobTargets, id, nodeIds);
+      tx.put(jobRecords, id, {
+        id,
+        kind,
+        rollout: rollout ?? null,
+        target_count: nodeIds.length,
+        created_by: actorLabel(caller),
+        may_run_on_controllers: isAdmin,
+        created_at: timestamp(clock),
+        expires_at: timestamp(clock, expires_in_s),
+        cancelled_at: null,
+        end: null,
+      });
+      audit.record(tx, caller, "job.create", `job:${id}`, { kind, target_count: nodeIds.length });
+      return id;
+    });
+    return this.get(caller, id);
+  }
+
+  /** The job ends once its running commands have stopped. Cancelling twice is cancelling once. */
+  async cancel(caller: Caller, id: number): Promise<void> {
+    const { store, audit, clock } = this.deps;
+    await store.transact((tx) => {
+      const job = tx.get(jobRecords, id) ?? notFound(id);
+      if (job.cancelled_at) return;
+      if (job.end)
+        throw new Refusal(
+          "conflict",
+          `Job ${id} has ended (${job.end.status}), so there is nothing to cancel.`,
+        );
+      tx.put(jobRecords, id, { ...job, cancelled_at: timestamp(clock) });
+      audit.record(tx, caller, "job.cancel", `job:${id}`);
+    });
+  }
+
+  /** Resolves when the job has ended, the time is up, or the hub stops. */
+  async waitForEnd(id: number, timeoutMs: number): Promise<void> {
+    const { store, clock } = this.deps;
+    if (this.recordOf(id).end || timeoutMs === 0) return;
+    const wait = new AbortController();
+    this.waits.add(wait);
+    store.watch(jobRecords, wait.signal, (job) => {
+      if (job?.id === id && job.end) wait.abort();
+    });
+    await clock.sleep(timeoutMs, wait.signal);
+    wait.abort();
+    this.waits.delete(wait);
+  }
+
+  get(caller: Caller, id: number): Job {
+    return this.viewOf(caller, this.recordOf(id));
+  }
+
+  list(caller: Caller, query: JobsQuery): Page<Job> {
+    const { status, node } = query;
+    const matching = this.deps.store
+      .all(jobRecords)
+      .filter((job) => status === undefined || this.statusOf(job) === status)
+      .filter((job) => node === undefined || this.hasTarget(job, node));
+    return pageOf(matching.reverse(), query, (job) => this.viewOf(caller, job));
+  }
+
+  results(caller: Caller, id: number, query: ResultsQuery): Promise<Page<JobResult>> {
+    const job = this.recordOf(id);
+    return new ResultsPage(this.deps, job, this.countsOf(job), seesContent(caller)).read(query);
+  }
+
+  output(id: number, nodeId: number, channel: OutputChannel): Promise<Readable> {
+    if (!this.hasTarget(this.recordOf(id), nodeId))
+      throw new Refusal("not_found", `Node ${nodeId} is not a target of job ${id}. See the job's results.`);
+    const result = this.deps.store.get(jobResults, resultKey(id, nodeId));
+    if (!result || result.status === "running")
+      throw new Refusal("conflict", `Job ${id} has not ended on node ${nodeId}. Ask again when it has.`);
+    return readOutput(this.deps.blobs, result, channel);
+  }
+
+  private recordOf(id: number): JobRecord {
+    return this.deps.store.get(jobRecords, id) ?? notFound(id);
+  }
+
+  private progressOf(job: JobRecord): Progress {
+    return this.dispatcher?.progressOf(job.id) ?? Progress.load(this.deps.store, job);
+  }
+
+  private countsOf(job: JobRecord): Counts {
+    return { ...(job.end ?? this.progressOf(job)).counts };
+  }
+
+  private statusOf(job: JobRecord): JobStatus {
+    return job.end?.status ?? unfinishedStatus(this.countsOf(job));
+  }
+
+  private hasTarget(job: JobRecord, nodeId: number): boolean {
+    if (!job.end && this.progressOf(job).queued.has(nodeId)) return true;
+    return this.deps.store.get(jobResults, resultKey(job.id, nodeId)) !== undefined;
+  }
+
+  private viewOf(caller: Caller, job: JobRecord): Job {
+    const { id, kind, rollout, target_count, created_by, created_at, expires_at, cancelled_at } = job;
+    return {
+      id,
+      kind,
+      status: this.statusOf(job),
+      params: seesContent(caller) ? (this.deps.store.get(jobParams, id) ?? null) : null,
+      rollout,
+      target_count,
+      counts: this.countsOf(job),
+      created_by,
+      created_at,
+      expires_at,
+      cancelled_at,
+      finished_at: job.end?.at ?? null,
+    };
+  }
+
+  private async keepPruning(signal: AbortSignal): Promise<void> {
+    const { store, blobs, clock, log } = this.deps;
+    while (!signal.aborted) {
+      await pruneJobs(store, blobs, clock.now(), signal).catch((error) =>
+        log.warn("Cannot prune old jobs", { cause: messageOf(error) }),
+      );
+      await clock.sleep(PRUNE_EVERY_MS, signal);
+    }
+  }
+}
+
+/** Parameters and output may hold secrets. */
+const seesContent = (caller: Caller): boolean => caller.role !== "viewer";
+
+function notFound(id: number): never {
+  throw new Refusal(
+    "not_found",
+    `There is no job ${id}. It may have been pruned. See \`pi-controller jobs\`.`,
+  );
+}

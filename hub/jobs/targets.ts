@@ -1,0 +1,60 @@
+import type { Targets } from "../api/contract/jobs.ts";
+import { Refusal } from "../errors.ts";
+import {
+  awaitsApproval,
+  clusterIdOf,
+  hostsController,
+  isManaged,
+  type NodeRecord,
+  nodeNamed,
+  nodeRecords,
+} from "../nodes/node-record.ts";
+import type { Reader } from "../store/collection.ts";
+import type { Ending, JobRecord } from "./job-record.ts";
+
+const ADMINS_ONLY = "hosts a controller, where only an admin may run jobs";
+
+/** Node ids in the order of the rollout: those given by id, by name, and then the rest, oldest first. */
+export function resolveTargets(reader: Reader, targets: Targets, mayRunOnControllers: boolean): number[] {
+  const explicit = [
+    ...(targets.ids ?? []).map((id) => managed(reader.get(nodeRecords, id), `with the id ${id}`)),
+    ...(targets.names ?? []).map((name) => managed(nodeNamed(reader, name), `named "${name}"`)),
+  ];
+  const forbidden = !mayRunOnControllers && explicit.find((node) => hostsController(reader, node));
+  if (forbidden)
+    throw new Refusal("forbidden", `"${forbidden.name}" ${ADMINS_ONLY}. Leave it out, or ask an admin.`);
+  const ids = new Set([...explicit, ...groupMembers(reader, targets)].map(({ id }) => id));
+  if (ids.size > 0) return [...ids];
+  throw new Refusal(
+    "unprocessable",
+    "The targets match no node. Only approved nodes that run an agent count, and one in maintenance only by its name or id.",
+  );
+}
+
+function managed(node: NodeRecord | undefined, description: string): NodeRecord {
+  if (!node)
+    throw new Refusal("unprocessable", `There is no node ${description}. See \`pi-controller nodes\`.`);
+  if (isManaged(node)) return node;
+  const problem = awaitsApproval(node)
+    ? "waits for approval. Approve it first"
+    : "runs no agent. Start pi-agent on it first";
+  throw new Refusal("unprocessable", `The node ${description} ${problem}.`);
+}
+
+function groupMembers(reader: Reader, { all, tags = [], cluster_id }: Targets): NodeRecord[] {
+  if (!all && tags.length === 0 && cluster_id === undefined) return [];
+  return reader
+    .all(nodeRecords)
+    .filter((node) => isManaged(node) && !node.maintenance)
+    .filter((node) => all || clusterIdOf(node) === cluster_id || tags.some((tag) => node.tags.includes(tag)));
+}
+
+/** Why the job must not start on this node as it is now, or null. */
+export function exclusionOf(reader: Reader, job: JobRecord, nodeId: number): Ending | null {
+  const node = reader.get(nodeRecords, nodeId);
+  if (!node || !isManaged(node))
+    return { status: "skipped", message: "The node was removed before the job started there." };
+  if (!job.may_run_on_controllers && hostsController(reader, node))
+    return { status: "skipped", message: `This node ${ADMINS_ONLY}.` };
+  return null;
+}
