@@ -1,0 +1,145 @@
+import { createHash, randomBytes } from "node:crypto";
+import { access, constants, mkdir, readdir, readFile, rm, unlink } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import * as z from "zod/mini";
+import { messageOf } from "../../shared/errors.ts";
+import { readTextIfPresent, syncPath, writeFileDurably } from "../../shared/files.ts";
+import { CommandResult } from "../../shared/protocol/agent-messages.ts";
+import type { FinishedCommand, Journal, JournalEntry } from "./journal.ts";
+
+const ID_FILE = "journal-id";
+const ENTRY_FILE = /^([0-9a-f]{32})\.json$/;
+
+const Started = z.object({ boot_id: z.string(), pid: z.int(), process_start: z.nullable(z.string()) });
+/** The output is in base64. */
+const Finished = z.object({ result: CommandResult, stdout: z.string(), stderr: z.string() });
+
+export interface DiskJournalOptions {
+  /** Best first. An entry goes to the first that takes it, and all of them are read. */
+  directories: readonly string[];
+  /** Whether the first directory survives a reboot. */
+  durable: boolean;
+  bootId: string;
+}
+
+/** A file for each command, from its start until the hub has its result. */
+export class DiskJournal implements Journal {
+  private readonly processId = randomBytes(16).toString("hex");
+  private inMemory = false;
+
+  constructor(private readonly options: DiskJournalOptions) {}
+
+  async list(): Promise<{ journalId: string; commandIds: string[] }> {
+    const { directories, durable, bootId } = this.options;
+    await this.inFirstWritable(async () => {}).catch(() => {
+      this.inMemory = true;
+    });
+    // An overlay root brings the same id file back at each boot, without the entries made since.
+    const id = createHash("sha256").update(`${durable || bootId} ${this.inMemory && this.processId}`);
+    const commandIds = new Set<string>();
+    for (const directory of directories) {
+      id.update(await readFile(join(directory, ID_FILE)).catch(() => "none"));
+      for (const name of await readdir(directory).catch(() => [])) {
+        const commandId = ENTRY_FILE.exec(name)?.[1];
+        if (commandId) commandIds.add(commandId);
+      }
+    }
+    return { journalId: id.digest("hex").slice(0, 32), commandIds: [...commandIds] };
+  }
+
+  async read(commandId: string): Promise<JournalEntry> {
+    // A file that is damaged still proves, by its name, that the command started.
+    let entry: JournalEntry = "abandoned";
+    for (const directory of this.options.directories) {
+      const json: unknown = await readFile(entryPath(directory, commandId), "utf8")
+        .then(JSON.parse)
+        .catch(() => null);
+      const finished = Finished.safeParse(json).data;
+      if (finished) {
+        const { result, stdout, stderr } = finished;
+        return { result, stdout: Buffer.from(stdout, "base64"), stderr: Buffer.from(stderr, "base64") };
+      }
+      const started = Started.safeParse(json).data;
+      if (started && (await this.isAlive(started))) entry = "running";
+    }
+    return entry;
+  }
+
+  async recordStart(commandId: string): Promise<void> {
+    const { pid } = process;
+    try {
+      await this.write(commandId, { boot_id: this.options.bootId, pid, process_start: await startOf(pid) });
+    } catch (error) {
+      // Memory will do only if the next agent process cannot claim the id that the hub knows.
+      if (!this.inMemory && !(await this.discardId())) {
+        throw new Error(`The command was not run, since it cannot be journalled: ${messageOf(error)}`);
+      }
+      this.inMemory = true;
+    }
+  }
+
+  async recordFinish({ result, stdout, stderr }: FinishedCommand): Promise<void> {
+    const entry = { result, stdout: stdout.toString("base64"), stderr: stderr.toString("base64") };
+    await this.write(result.command_id, entry).catch((error) => {
+      if (!this.inMemory) throw error;
+    });
+  }
+
+  async remove(commandId: string): Promise<void> {
+    for (const directory of this.options.directories) {
+      // An entry that cannot be removed costs one repeated result after the next start.
+      await rm(entryPath(directory, commandId), { force: true }).catch(() => {});
+    }
+  }
+
+  private write(commandId: string, entry: z.infer<typeof Started | typeof Finished>): Promise<void> {
+    const text = JSON.stringify(entry);
+    return this.inFirstWritable((directory) => writeFileDurably(entryPath(directory, commandId), text));
+  }
+
+  private async inFirstWritable(work: (directory: string) => Promise<void>): Promise<void> {
+    const errors: unknown[] = [];
+    for (const directory of this.options.directories) {
+      try {
+        await prepare(directory);
+        return await work(directory);
+      } catch (error) {
+        errors.push(error);
+      }
+    }
+    throw new AggregateError(errors);
+  }
+
+  /** Deleting works on a full disk, where writing does not. */
+  private async discardId(): Promise<boolean> {
+    const paths = this.options.directories.map((directory) => join(directory, ID_FILE));
+    const attempts = await Promise.allSettled(paths.map((path) => unlink(path)));
+    return attempts.some(({ status }) => status === "fulfilled");
+  }
+
+  private async isAlive({ boot_id, pid, process_start }: z.infer<typeof Started>): Promise<boolean> {
+    if (boot_id !== this.options.bootId || pid === process.pid || process_start === null) return false;
+    return process_start === (await startOf(pid));
+  }
+}
+
+function entryPath(directory: string, commandId: string): string {
+  return join(directory, `${commandId}.json`);
+}
+
+/** Throws if the directory cannot be written. Writes nothing if it is in use already. */
+async function prepare(directory: string): Promise<void> {
+  const idPath = join(directory, ID_FILE);
+  if (await readTextIfPresent(idPath)) return access(directory, constants.W_OK);
+  await mkdir(directory, { recursive: true, mode: 0o700 });
+  await syncPath(dirname(directory));
+  await writeFileDurably(idPath, randomBytes(16).toString("hex"));
+}
+
+/** When a live process started, in ticks since boot: with its pid, that names it for good. */
+async function startOf(pid: number): Promise<string | null> {
+  const stat = await readFile(`/proc/${pid}/stat`, "utf8").catch(() => "");
+  // proc(5): after the name in brackets come field 3, the state, and later field 22, the start time.
+  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  return fields[0] === "Z" ? null : (fields[22 - 3] ?? null);
+}

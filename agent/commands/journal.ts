@@ -1,0 +1,33 @@
+import { randomBytes } from "node:crypto";
+import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
+import type { OutputChannel } from "../../shared/protocol/commands.ts";
+
+export interface FinishedCommand extends Record<OutputChannel, Buffer> {
+  result: CommandResult;
+}
+
+/** `running` is under another agent that uses this journal; `abandoned` was under one that has died. */
+export type JournalEntry = FinishedCommand | "running" | "abandoned";
+
+/** What lets a command run at most once, even if the agent dies. */
+export interface Journal {
+  /** `journalId` differs from every earlier one if entries may have been lost since. */
+  list(): Promise<{ journalId: string; commandIds: string[] }>;
+  read(commandId: string): Promise<JournalEntry>;
+  /** Once this resolves the command may start. If it throws, the command must not. */
+  recordStart(commandId: string): Promise<void>;
+  recordFinish(command: FinishedCommand): Promise<void>;
+  remove(commandId: string): Promise<void>;
+}
+
+/** Keeps nothing beyond what the runner holds, and says so with an id that dies with the process. */
+export function memoryJournal(): Journal {
+  const journalId = randomBytes(16).toString("hex");
+  return {
+    list: async () => ({ journalId, commandIds: [] }),
+    read: async () => "abandoned",
+    recordStart: async () => {},
+    recordFinish: async () => {},
+    remove: async () => {},
+  };
+}

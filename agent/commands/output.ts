@@ -1,0 +1,61 @@
+import type { Writable } from "node:stream";
+import { StringDecoder } from "node:string_decoder";
+import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
+import type { OutputChannel } from "../../shared/protocol/commands.ts";
+import { INLINE_OUTPUT_BYTES, MAX_OUTPUT_BYTES } from "../../shared/protocol/constants.ts";
+import { Listeners } from "../listeners.ts";
+
+export type CommandOutput = Record<OutputChannel, OutputBuffer>;
+
+/** One channel of a command's output, up to the cap. Readers may follow it while it grows. */
+export class OutputBuffer {
+  private storage = Buffer.alloc(0);
+  private length = 0;
+  private truncated = false;
+  private ended = false;
+  private readonly changed = new Listeners();
+
+  get bytes(): Buffer {
+    return this.storage.subarray(0, this.length);
+  }
+
+  append(data: Buffer): void {
+    if (this.ended) return;
+    const size = Math.min(data.length, MAX_OUTPUT_BYTES - this.length);
+    this.truncated ||= size < data.length;
+    if (size === 0) return;
+    if (this.length + size > this.storage.length) {
+      const larger = Buffer.alloc(Math.min(MAX_OUTPUT_BYTES, 2 * (this.length + size)));
+      this.bytes.copy(larger);
+      this.storage = larger;
+    }
+    this.length += data.copy(this.storage, this.length, 0, size);
+    this.changed.emit();
+  }
+
+  end(): void {
+    this.ended = true;
+    this.changed.emit();
+  }
+
+  summary(): CommandResult["stdout"] {
+    const head = this.bytes.subarray(0, INLINE_OUTPUT_BYTES);
+    // The decoder holds back a character that the cut has split.
+    const text = head.length < this.length ? new StringDecoder("utf8").write(head) : head.toString();
+    return { head: text, bytes: this.length, truncated: this.truncated };
+  }
+
+  /** Writes everything from the first byte, at the reader's pace, and ends when the command has. */
+  copyTo(reader: Writable): void {
+    let offset = 0;
+    const pump = (): void => {
+      if (!reader.writable || reader.writableNeedDrain) return;
+      const fresh = this.bytes.subarray(offset);
+      offset = this.length;
+      if (fresh.length > 0) reader.write(fresh);
+      if (this.ended) reader.end();
+    };
+    reader.on("drain", pump).once("close", this.changed.add(pump));
+    pump();
+  }
+}

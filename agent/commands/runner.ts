@@ -1,0 +1,189 @@
+import type { Clock } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+import type { Logger } from "../../shared/log.ts";
+import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
+import {
+  COMMAND_PARAMS,
+  type CommandKind,
+  type CommandParams,
+  OUTPUT_CHANNELS,
+} from "../../shared/protocol/commands.ts";
+import { MAX_HELD_COMMANDS } from "../../shared/protocol/constants.ts";
+import type { Command } from "../../shared/protocol/hub-messages.ts";
+import { Listeners } from "../listeners.ts";
+import { type CommandContext, type CommandHandlers, type Outcome, withoutExitCode } from "./handler.ts";
+import type { FinishedCommand, Journal } from "./journal.ts";
+import { type CommandOutput, OutputBuffer } from "./output.ts";
+
+export interface RunnerDeps {
+  handlers: CommandHandlers;
+  journal: Journal;
+  clock: Clock;
+  log: Logger;
+}
+
+interface HeldCommand {
+  output: CommandOutput;
+  stop: AbortController;
+  result: CommandResult | null;
+  /** Resolves when the command has ended and the journal says so. */
+  settled: Promise<void>;
+}
+
+/** Runs each command at most once, and holds its result until the hub confirms it. It knows no link. */
+export class CommandRunner {
+  readonly finished = new Listeners<CommandResult>();
+  private readonly held = new Map<string, HeldCommand>();
+  /** The latest ids that the hub has confirmed. */
+  private readonly confirmed = new Set<string>();
+  private runningElsewhere: string[] = [];
+  private readonly removals = new Set<Promise<void>>();
+
+  constructor(private readonly deps: RunnerDeps) {}
+
+  get kinds(): string[] {
+    return Object.keys(this.deps.handlers);
+  }
+
+  /** Takes over what earlier agent processes left in the journal, and says what a hello must list. */
+  async recover(): Promise<{ journalId: string; heldIds: string[] }> {
+    const { journalId, commandIds } = await this.deps.journal.list();
+    this.runningElsewhere = [];
+    for (const id of commandIds.filter((id) => !this.knows(id))) {
+      const entry = await this.deps.journal.read(id);
+      // A link that timed out on a slow disk may have left its own recovery running.
+      if (this.knows(id)) continue;
+      if (entry === "running") this.runningElsewhere.push(id);
+      else if (entry !== "abandoned") this.restore(id, entry);
+      else {
+        const message = "The agent stopped while the command ran, so its end is unknown.";
+        this.conclude(id, this.hold(id), withoutExitCode("interrupted", message), null);
+      }
+    }
+    return {
+      journalId,
+      heldIds: [...this.held.keys(), ...this.runningElsewhere].slice(0, MAX_HELD_COMMANDS),
+    };
+  }
+
+  start(command: Command): void {
+    if (this.knows(command.command_id)) return;
+    const held = this.hold(command.command_id);
+    held.settled = this.run(command, held);
+  }
+
+  cancel(id: string): void {
+    const outcome = withoutExitCode("cancelled", "The command was cancelled.");
+    if (this.knows(id)) this.held.get(id)?.stop.abort(outcome);
+    // The command was lost with an earlier link, and the hub still waits for its result.
+    else this.conclude(id, this.hold(id), outcome, null);
+  }
+
+  /** The hub has the result. */
+  forget(id: string): void {
+    const held = this.held.get(id);
+    if (!held?.result) return;
+    this.held.delete(id);
+    this.confirmed.add(id);
+    const [oldest] = this.confirmed;
+    if (oldest && this.confirmed.size > MAX_HELD_COMMANDS) this.confirmed.delete(oldest);
+    const removal: Promise<void> = held.settled
+      .then(() => this.deps.journal.remove(id))
+      .then(() => void this.removals.delete(removal));
+    this.removals.add(removal);
+  }
+
+  results(): CommandResult[] {
+    return [...this.held.values()].flatMap(({ result }) => result ?? []);
+  }
+
+  outputOf(id: string): CommandOutput | undefined {
+    return this.held.get(id)?.output;
+  }
+
+  /** Ends what is running, and journals it for the next agent process to report. */
+  async stop(): Promise<void> {
+    const held = [...this.held.values()];
+    const outcome = withoutExitCode("interrupted", "The agent was stopped while the command ran.");
+    for (const { stop } of held) stop.abort(outcome);
+    await Promise.all([...held.map(({ settled }) => settled), ...this.removals]);
+  }
+
+  private knows(id: string): boolean {
+    return this.held.has(id) || this.confirmed.has(id) || this.runningElsewhere.includes(id);
+  }
+
+  private hold(id: string): HeldCommand {
+    const output = { stdout: new OutputBuffer(), stderr: new OutputBuffer() };
+    const held = { output, stop: new AbortController(), result: null, settled: Promise.resolve() };
+    this.held.set(id, held);
+    return held;
+  }
+
+  private restore(id: string, entry: FinishedCommand): void {
+    const held = this.hold(id);
+    held.result = entry.result;
+    for (const channel of OUTPUT_CHANNELS) {
+      held.output[channel].append(entry[channel]);
+      held.output[channel].end();
+    }
+  }
+
+  private async run({ command_id, kind, params }: Command, held: HeldCommand): Promise<void> {
+    const { journal, clock, log } = this.deps;
+    const { output, stop } = held;
+    const startedAt = clock.monotonic();
+    let outcome: Outcome;
+    try {
+      if (!isKnownKind(kind)) throw new Error(`This agent has no command "${kind}". Update the agent.`);
+      const work = this.prepare(kind, params);
+      await journal.recordStart(command_id);
+      log.info("Running a command", { command_id, kind });
+      outcome = stop.signal.aborted ? stop.signal.reason : await work({ output, signal: stop.signal });
+    } catch (error) {
+      outcome = withoutExitCode("failed", messageOf(error));
+    }
+    // The hub need not wait for the disk: should the agent die first, the entry says "interrupted".
+    const result = this.conclude(command_id, held, outcome, Math.round(clock.monotonic() - startedAt));
+    await journal
+      .recordFinish({ result, stdout: output.stdout.bytes, stderr: output.stderr.bytes })
+      .catch((error) => log.warn("Cannot journal a result", { command_id, cause: messageOf(error) }));
+  }
+
+  private prepare<Kind extends CommandKind>(
+    kind: Kind,
+    params: unknown,
+  ): (context: CommandContext) => Promise<Outcome> {
+    const parsed = COMMAND_PARAMS[kind].safeParse(params);
+    if (parsed.success)
+      return (context) => this.deps.handlers[kind](parsed.data as CommandParams<Kind>, context);
+    const problems = parsed.error.issues.map(({ path, message }) => [...path, message].join(": "));
+    throw new Error(`Bad parameters for ${kind}: ${problems.join("; ")}.`);
+  }
+
+  private conclude(
+    id: string,
+    held: HeldCommand,
+    outcome: Outcome,
+    durationMs: number | null,
+  ): CommandResult {
+    const { stdout, stderr } = held.output;
+    stdout.end();
+    stderr.end();
+    held.result = {
+      type: "result",
+      command_id: id,
+      ...outcome,
+      duration_ms: durationMs,
+      stdout: stdout.summary(),
+      stderr: stderr.summary(),
+    };
+    this.deps.log.info("A command ended", { command_id: id, status: outcome.status });
+    this.finished.emit(held.result);
+    return held.result;
+  }
+}
+
+function isKnownKind(kind: string): kind is CommandKind {
+  return Object.hasOwn(COMMAND_PARAMS, kind);
+}

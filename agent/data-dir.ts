@@ -1,0 +1,32 @@
+import { createHash } from "node:crypto";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { messageOf, UsageError } from "../shared/errors.ts";
+import type { Logger } from "../shared/log.ts";
+import { IdentityFile } from "./identity/identity-file.ts";
+
+/** The data directory's own, and then one in memory for when that disk is read-only or full. */
+export function journalDirectories(dataDir: string, environment: NodeJS.ProcessEnv): string[] {
+  const runtimeDir = process.geteuid?.() === 0 ? "/run" : environment.XDG_RUNTIME_DIR || "/run";
+  const owner = createHash("sha256").update(dataDir).digest("hex").slice(0, 12);
+  // Not under /run/pi-agent, which systemd would empty at each restart of the service.
+  return [join(dataDir, "commands"), join(runtimeDir, `pi-agent-commands-${owner}`)];
+}
+
+/** Forgets the key and the pin, and the old fleet's command output, which is not for the next one. */
+export async function resetDataDir(
+  dataDir: string,
+  environment: NodeJS.ProcessEnv,
+  log: Logger,
+): Promise<void> {
+  try {
+    await new IdentityFile(dataDir, log).remove();
+    for (const directory of journalDirectories(dataDir, environment)) {
+      await rm(directory, { recursive: true, force: true });
+    }
+  } catch (error) {
+    throw new UsageError(
+      `Cannot reset ${dataDir}: ${messageOf(error)}. Run this as the agent's user, with the disk writable.`,
+    );
+  }
+}

@@ -1,0 +1,166 @@
+import { createHash, createHmac, createPrivateKey, type KeyObject, randomBytes } from "node:crypto";
+import { messageOf } from "../../shared/errors.ts";
+import type { Hardware } from "../../shared/hardware.ts";
+import type { Logger } from "../../shared/log.ts";
+import { agentFingerprint, publicKeyOf } from "../../shared/trust/agent-key.ts";
+import { IDENTITY_VERSION, type IdentityRecord } from "./identity-file.ts";
+
+type Board = Pick<Hardware, "serial_number" | "mac_addresses">;
+
+export interface IdentityDeps {
+  save(record: IdentityRecord): Promise<void>;
+  /** Whether what `save` writes survives a reboot. */
+  durable: boolean;
+  board: Board;
+  /** Takes the place of the generated id. */
+  nodeId: string | null;
+  log: Logger;
+}
+
+// RFC 8410 §7: an Ed25519 key in PKCS #8 is this header and then the 32-byte seed.
+const PKCS8_HEADER = "302e020100300506032b657004220420";
+
+export function newIdentityRecord(board: Board, seed: Buffer = randomBytes(32)): IdentityRecord {
+  return {
+    version: IDENTITY_VERSION,
+    ...keyFields(board, seed),
+    pin: null,
+    enrolled: false,
+    member_urls: [],
+  };
+}
+
+function keyFields(
+  { serial_number, mac_addresses }: Board,
+  seed: Buffer,
+): Pick<IdentityRecord, "key_seed" | "node_id" | "serial_number" | "mac_addresses"> {
+  const node_id = `node-${createHash("sha256").update("node_id").update(seed).digest("hex").slice(0, 16)}`;
+  return { key_seed: seed.toString("hex"), node_id, serial_number, mac_addresses };
+}
+
+function importSeed(seed: string): KeyObject {
+  return createPrivateKey({ key: Buffer.from(PKCS8_HEADER + seed, "hex"), format: "der", type: "pkcs8" });
+}
+
+/** Who this agent is and whom it obeys. A change holds at once, and is saved where the disk allows. */
+export class Identity {
+  private key: KeyObject;
+  private lastSave: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private record: IdentityRecord,
+    private readonly deps: IdentityDeps,
+  ) {
+    this.key = importSeed(record.key_seed);
+  }
+
+  get privateKey(): KeyObject {
+    return this.key;
+  }
+
+  get publicKey(): string {
+    return publicKeyOf(this.key);
+  }
+
+  get fingerprint(): string {
+    return agentFingerprint(this.publicKey);
+  }
+
+  get nodeId(): string {
+    return this.deps.nodeId ?? this.record.node_id;
+  }
+
+  get pin(): string | null {
+    return this.record.pin;
+  }
+
+  get memberUrls(): readonly string[] {
+    return this.record.member_urls;
+  }
+
+  /** A card that wakes in another board becomes a new node of the same fleet. */
+  async bindToBoard(): Promise<void> {
+    const serial = this.deps.board.serial_number;
+    const boundTo = this.record.serial_number;
+    // An unreadable serial is no evidence of another board.
+    if (serial === null || serial === boundTo) return;
+    if (boundTo === null && !this.hasOtherMacs()) return this.update({ serial_number: serial });
+    this.deps.log.info("This card was set up in another board, so it enrols as a new node", {
+      old_serial: boundTo,
+      serial,
+    });
+    await this.replaceKey(serial);
+  }
+
+  /** Tells a cloned card from a second agent on the machine that made the key. */
+  hasOtherMacs(): boolean {
+    const macs = this.deps.board.mac_addresses;
+    return macs.length > 0 && !macs.some((mac) => this.record.mac_addresses.includes(mac));
+  }
+
+  /** Makes a new key and node id, and keeps the pin. */
+  renewKey(): Promise<void> {
+    const { serial_number, mac_addresses } = this.deps.board;
+    // Virtual machines can share a serial, so the first MAC tells them apart.
+    return this.replaceKey(`${serial_number} ${mac_addresses[0]}`);
+  }
+
+  /** A token outranks a pin made at first use, but never takes an enrolled agent from its fleet. */
+  async pinFromToken(fleetFingerprint: string): Promise<void> {
+    if (this.record.enrolled || this.record.pin === fleetFingerprint) return;
+    await this.update({ pin: fleetFingerprint, member_urls: [] });
+  }
+
+  setPin(pin: string): Promise<void> {
+    return this.update({ pin });
+  }
+
+  markEnrolled(): Promise<void> {
+    return this.update({ enrolled: true });
+  }
+
+  setMemberUrls(urls: readonly string[]): Promise<void> {
+    return this.update({ member_urls: [...new Set(urls)].sort() });
+  }
+
+  /** Resolves when no save is under way. */
+  async saved(): Promise<void> {
+    await this.lastSave;
+  }
+
+  private async replaceKey(boardName: string): Promise<void> {
+    const { board, durable, log } = this.deps;
+    let fields = keyFields(board, randomBytes(32));
+    if (!durable || !(await this.save({ ...this.record, ...fields }))) {
+      // A random key would be lost at reboot, and each boot would enrol one more node.
+      fields = keyFields(board, createHmac("sha256", this.record.key_seed).update(boardName).digest());
+    }
+    this.record = { ...this.record, ...fields };
+    this.key = importSeed(fields.key_seed);
+    log.info("Made a new key", { node_id: this.nodeId, agent_fingerprint: this.fingerprint });
+  }
+
+  private async update(change: Partial<IdentityRecord>): Promise<void> {
+    const next = { ...this.record, ...change };
+    if (JSON.stringify(next) === JSON.stringify(this.record)) return;
+    this.record = next;
+    await this.save(next);
+  }
+
+  /** Saves run in order, so an older record never lands on a newer one. */
+  private save(record: IdentityRecord): Promise<boolean> {
+    const saving = this.lastSave
+      .then(() => this.deps.save(record))
+      .then(
+        () => true,
+        (error) => {
+          this.deps.log.warn("Cannot save the identity, so this change lasts until the agent stops", {
+            cause: messageOf(error),
+          });
+          return false;
+        },
+      );
+    this.lastSave = saving;
+    return saving;
+  }
+}

@@ -1,0 +1,98 @@
+import { type EventEmitter, once } from "node:events";
+import { connect as connectTcp, isIP, type Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import { connect as connectTls, type TLSSocket } from "node:tls";
+import { createWebSocketStream, WebSocket } from "ws";
+import type { Clock } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+import { endpointOf } from "../../shared/hub-url.ts";
+import { LINK_PATH, MAX_HUB_FRAME_BYTES, TUNNEL_PATH } from "../../shared/protocol/constants.ts";
+import { fleetFingerprintOfPeer } from "../../shared/trust/hub-certificate.ts";
+import { finishesWithin } from "../deadline.ts";
+
+const CONNECT_DEADLINE_MS = 10_000;
+/** Generous, since a hub admits a whole fleet at its own pace after a restart. */
+export const HANDSHAKE_DEADLINE_MS = 20_000;
+// Node's default of 250 ms for each address of a name is too short for Wi-Fi that is waking up.
+const ADDRESS_ATTEMPT_MS = 2000;
+// TLS may put several of the link's frames into one frame of the tunnel.
+const MAX_TUNNEL_FRAME_BYTES = 16 * MAX_HUB_FRAME_BYTES;
+
+/** An open link to a hub of some fleet. The greeting decides whether that fleet is ours. */
+export interface Connection {
+  /** Paused, so that the greeting waits for its listener. */
+  socket: WebSocket;
+  /** The session that carries `socket`: the inner one, in a tunnel. */
+  tls: TLSSocket;
+  fleetFingerprint: string;
+  localAddress: string;
+  tunnelled: boolean;
+}
+
+/** The connection, whole or half-made, lives until `signal` aborts. */
+export async function dial(
+  hubUrl: string,
+  pin: string | null,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<Connection> {
+  const { host, port } = endpointOf(hubUrl);
+
+  async function step(name: string, ms: number, emitter: EventEmitter, event: string): Promise<void> {
+    // Errors that come later also close the socket, which is what the session listens for.
+    emitter.on("error", () => {});
+    const done = once(emitter, event, { signal }).catch((error) => {
+      throw new Error(`${name} failed: ${messageOf(error).trim()}`);
+    });
+    if (!(await finishesWithin(clock, ms, done))) throw new Error(`${name} took over ${ms / 1000} s`);
+  }
+
+  function owned<Stream extends Duplex>(stream: Stream): Stream {
+    if (signal.aborted) stream.destroy();
+    else signal.addEventListener("abort", () => stream.destroy(), { once: true });
+    return stream.on("error", () => {});
+  }
+
+  async function startTls(socket: Duplex, servername?: string): Promise<TLSSocket> {
+    // The pin takes the place of the usual checks, which would trust public CAs and the Pi's clock.
+    const tls = owned(connectTls({ socket, servername, rejectUnauthorized: false }));
+    await step("the TLS handshake", HANDSHAKE_DEADLINE_MS, tls, "secureConnect");
+    return tls;
+  }
+
+  async function upgrade(tls: TLSSocket, path: string, maxPayload: number): Promise<WebSocket> {
+    const socket = new WebSocket(hubUrl.replace(/^https/, "wss") + path, {
+      createConnection: () => tls,
+      perMessageDeflate: false,
+      maxPayload,
+    });
+    socket.once("open", () => socket.pause());
+    await step(`the WebSocket upgrade at ${path}`, HANDSHAKE_DEADLINE_MS, socket, "open");
+    return socket;
+  }
+
+  const tcp: Socket = owned(
+    connectTcp({
+      host,
+      port,
+      noDelay: true,
+      autoSelectFamily: true,
+      autoSelectFamilyAttemptTimeout: ADDRESS_ATTEMPT_MS,
+    }),
+  );
+  await step("connecting", CONNECT_DEADLINE_MS, tcp, "connect");
+  const localAddress = tcp.localAddress?.replace(/%.*/, "");
+  if (!localAddress) throw new Error("the connection closed at once");
+
+  let tls = await startTls(tcp, isIP(host) ? undefined : host);
+  let fleetFingerprint = fleetFingerprintOfPeer(tls);
+  const tunnelled = fleetFingerprint === null || (pin !== null && fleetFingerprint !== pin);
+  if (tunnelled) {
+    const tunnel = await upgrade(tls, TUNNEL_PATH, MAX_TUNNEL_FRAME_BYTES);
+    tls = await startTls(owned(createWebSocketStream(tunnel)));
+    fleetFingerprint = fleetFingerprintOfPeer(tls);
+  }
+  if (fleetFingerprint === null) throw new Error("the server's certificate is not that of a pi-fleet hub");
+  const socket = await upgrade(tls, LINK_PATH, MAX_HUB_FRAME_BYTES);
+  return { socket, tls, fleetFingerprint, localAddress, tunnelled };
+}

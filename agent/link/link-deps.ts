@@ -1,0 +1,34 @@
+import type { Clock } from "../../shared/clock.ts";
+import type { Logger } from "../../shared/log.ts";
+import type { Facts, Metrics } from "../../shared/protocol/agent-messages.ts";
+import type { CommandRunner } from "../commands/runner.ts";
+import type { Identity } from "../identity/identity.ts";
+import type { JoinToken } from "../identity/join-token.ts";
+import type { Listeners } from "../listeners.ts";
+
+export type MachineFacts = Omit<Facts, "ip_address" | "command_kinds">;
+
+/** What the link asks of the machine that it speaks for. */
+export interface Machine {
+  readonly bootId: string;
+  readonly factsChanged: Listeners;
+  facts(): MachineFacts;
+  metrics(): Metrics;
+  /** Left out where addresses never change. */
+  hasAddress?(address: string): boolean;
+}
+
+export type LinkState = "offline" | "waiting_for_approval" | "approved";
+
+export interface LinkDeps {
+  hubUrls: readonly string[];
+  token: JoinToken | null;
+  instanceId: string;
+  identity: Identity;
+  machine: Machine;
+  commands: CommandRunner;
+  clock: Clock;
+  random(): number;
+  log: Logger;
+  onState?(state: LinkState): void;
+}

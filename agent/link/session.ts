@@ -1,0 +1,235 @@
+import { aborted, every } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+import { parseHubUrl } from "../../shared/hub-url.ts";
+import type { AgentMessage } from "../../shared/protocol/agent-messages.ts";
+import {
+  type Greeting,
+  type HubMessage,
+  parseHubMessage,
+  type Refused,
+  type Welcome,
+} from "../../shared/protocol/hub-messages.ts";
+import { ProtocolError } from "../../shared/protocol/message-table.ts";
+import { followTrustChain } from "../../shared/trust/trust-chain.ts";
+import { type Connection, HANDSHAKE_DEADLINE_MS } from "./dial.ts";
+import { Dispatcher } from "./dispatcher.ts";
+import { currentFacts, prepareHello, verifyHub } from "./handshake.ts";
+import type { LinkDeps } from "./link-deps.ts";
+import { watchAddress, watchSilence } from "./watchdog.ts";
+
+export type Ending =
+  | { kind: "lost"; reason: string }
+  | { kind: "refused"; refusal: Refused }
+  | { kind: "redirected"; urls: string[] };
+
+/** The protocol on one connection, from the hub's greeting to the end. */
+export class Session {
+  /** Monotonic time of the first welcome. */
+  welcomedAt: number | null = null;
+  private stage: "awaiting_greeting" | "verified" | "introduced" = "awaiting_greeting";
+  private welcome: Welcome | null = null;
+  private ending: Ending = { kind: "lost", reason: "the agent is stopping" };
+  private lastHeard = 0;
+  private sentFacts = "";
+  private readonly life = new AbortController();
+  /** Ends the timers of the moment: first the handshake's deadline, then those of a heartbeat interval. */
+  private timers = new AbortController();
+  private readonly dispatcher: Dispatcher;
+
+  constructor(
+    private readonly hubUrl: string,
+    private readonly connection: Connection,
+    private readonly deps: LinkDeps,
+  ) {
+    this.dispatcher = new Dispatcher({
+      authorised: () => this.approved,
+      wire: {
+        sendMessage: (message) => this.send(message),
+        sendBinary: (frame) => connection.socket.send(frame),
+      },
+      commands: deps.commands,
+      log: deps.log,
+    });
+  }
+
+  /** `signal` is the one that closes the connection. */
+  async run(signal: AbortSignal): Promise<Ending> {
+    const { machine, commands } = this.deps;
+    const subscriptions = [
+      machine.factsChanged.add(() => this.reportFacts()),
+      commands.finished.add((result) => this.approved && this.send(result)),
+    ];
+    this.listen();
+    this.watchHandshake();
+    this.watchLocalAddress();
+    await Promise.race([aborted(this.life.signal), aborted(signal)]);
+    this.life.abort();
+    this.timers.abort();
+    for (const unsubscribe of subscriptions) unsubscribe();
+    this.dispatcher.closeStreams();
+    return this.ending;
+  }
+
+  /** A welcome is accepted only from a verified hub. */
+  private get approved(): boolean {
+    return this.welcome?.approved === true;
+  }
+
+  private listen(): void {
+    const { socket } = this.connection;
+    const heard = (): void => {
+      this.lastHeard = this.deps.clock.monotonic();
+    };
+    socket.on("ping", heard).on("pong", heard);
+    socket.on("error", (error) => this.drop(messageOf(error)));
+    socket.on("close", (_code, reason) =>
+      this.drop(reason.length > 0 ? `the hub closed the link: ${reason}` : "the connection closed"),
+    );
+    socket.on("message", (frame: Buffer, isBinary) => {
+      if (this.life.signal.aborted) return;
+      heard();
+      try {
+        const message = isBinary ? frame : parseHubMessage(frame.toString());
+        if (message) this.receive(message);
+      } catch (error) {
+        this.drop(messageOf(error));
+      }
+    });
+    socket.resume();
+  }
+
+  private receive(message: HubMessage | Buffer): void {
+    const { identity } = this.deps;
+    const presented = this.connection.fleetFingerprint;
+    const isGreeting = !Buffer.isBuffer(message) && message.type === "greeting";
+    // Only under the pinned certificate may a hub turn the agent away without a greeting.
+    if (this.stage === "awaiting_greeting" && !isGreeting && presented !== identity.pin) {
+      throw new ProtocolError("the hub did not greet");
+    }
+    if (Buffer.isBuffer(message)) this.dispatcher.dispatch(message);
+    else if (message.type === "greeting") this.greeted(message);
+    else if (message.type === "welcome") this.welcomed(message);
+    else if (message.type === "refused") this.end({ kind: "refused", refusal: message });
+    else if (message.type === "redirect") this.end({ kind: "redirected", urls: usableUrls(message.urls) });
+    else if (message.type === "members") this.background(identity.setMemberUrls(usableUrls(message.urls)));
+    else if (message.type === "trust_update") {
+      this.background(identity.setPin(followTrustChain(identity.pin ?? presented, message.trust_updates)));
+    } else this.dispatcher.dispatch(message);
+  }
+
+  private greeted(greeting: Greeting): void {
+    if (this.stage !== "awaiting_greeting") throw new ProtocolError("the hub greeted twice");
+    const verdict = verifyHub(greeting, this.connection.fleetFingerprint, this.deps);
+    this.stage = "verified";
+    this.background(
+      prepareHello(this.connection, verdict, this.deps).then((hello) => {
+        this.stage = "introduced";
+        this.sentFacts = JSON.stringify(hello.facts);
+        this.send(hello);
+      }),
+    );
+  }
+
+  private welcomed(welcome: Welcome): void {
+    const { identity, commands, clock, onState } = this.deps;
+    if (this.stage !== "introduced") throw new ProtocolError("the hub sent a welcome before the hello");
+    const previous = this.welcome;
+    this.welcome = welcome;
+    this.welcomedAt ??= clock.monotonic();
+    if (welcome.approved !== previous?.approved || welcome.reason !== previous.reason)
+      this.logWelcome(welcome);
+    if (welcome.heartbeat_interval_s !== previous?.heartbeat_interval_s) {
+      this.startBeating(welcome.heartbeat_interval_s);
+    } else this.beat();
+    this.reportFacts();
+    if (welcome.approved) {
+      this.background(identity.markEnrolled());
+      for (const result of commands.results()) this.send(result);
+    } else this.dispatcher.closeStreams();
+    onState?.(welcome.approved ? "approved" : "waiting_for_approval");
+  }
+
+  private logWelcome({ approved, name, reason }: Welcome): void {
+    this.deps.log.info(approved ? "Connected and approved" : "Connected, and waiting for approval", {
+      hub: this.hubUrl,
+      name,
+      reason: reason ?? undefined,
+      tunnelled: this.connection.tunnelled || undefined,
+      hub_fingerprint: this.connection.fleetFingerprint,
+      agent_fingerprint: this.deps.identity.fingerprint,
+    });
+  }
+
+  private startBeating(intervalS: number): void {
+    const { clock } = this.deps;
+    this.timers.abort();
+    this.timers = new AbortController();
+    const link = {
+      lastHeard: (): number => this.lastHeard,
+      ping: (): void => this.connection.socket.ping(),
+      drop: (reason: string): void => this.drop(reason),
+    };
+    this.beat();
+    this.background(every(clock, intervalS * 1000, this.timers.signal, () => this.beat()));
+    this.background(watchSilence(link, intervalS, clock, this.timers.signal));
+  }
+
+  private beat(): void {
+    this.send({ type: "heartbeat", time_ms: this.deps.clock.now(), metrics: this.deps.machine.metrics() });
+  }
+
+  private reportFacts(): void {
+    if (!this.welcome) return;
+    const facts = currentFacts(this.connection, this.deps);
+    const text = JSON.stringify(facts);
+    if (text === this.sentFacts) return;
+    this.sentFacts = text;
+    this.send({ type: "report", facts });
+  }
+
+  private watchHandshake(): void {
+    const { signal } = this.timers;
+    this.background(
+      this.deps.clock.sleep(HANDSHAKE_DEADLINE_MS, signal).then(() => {
+        if (!signal.aborted) this.drop(`the hub sent no welcome in ${HANDSHAKE_DEADLINE_MS / 1000} s`);
+      }),
+    );
+  }
+
+  private watchLocalAddress(): void {
+    const { machine, clock } = this.deps;
+    const { localAddress } = this.connection;
+    const isPresent = (): boolean => machine.hasAddress?.(localAddress) === true;
+    const onGone = (): void => this.drop(`the address ${localAddress} has left this machine`);
+    this.background(watchAddress(isPresent, onGone, clock, this.life.signal));
+  }
+
+  private send(message: AgentMessage): void {
+    if (!this.life.signal.aborted) this.connection.socket.send(JSON.stringify(message));
+  }
+
+  private background(work: Promise<void>): void {
+    work.catch((error) => this.drop(messageOf(error)));
+  }
+
+  private drop(reason: string): void {
+    this.end({ kind: "lost", reason });
+  }
+
+  private end(ending: Ending): void {
+    if (this.life.signal.aborted) return;
+    this.ending = ending;
+    this.life.abort();
+  }
+}
+
+/** A newer hub may list kinds of address that this agent cannot dial. */
+function usableUrls(urls: readonly string[]): string[] {
+  return urls.flatMap((url) => {
+    try {
+      return [parseHubUrl(url)];
+    } catch {
+      return [];
+    }
+  });
+}

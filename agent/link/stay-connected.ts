@@ -1,0 +1,110 @@
+import { messageOf } from "../../shared/errors.ts";
+import type { Refused } from "../../shared/protocol/hub-messages.ts";
+import { dial } from "./dial.ts";
+import type { LinkDeps } from "./link-deps.ts";
+import { quietLogger } from "./quiet-log.ts";
+import { type Ending, Session } from "./session.ts";
+
+const FIRST_RETRY_MS = 1000;
+const MAX_RETRY_MS = 15_000;
+/** A hub that welcomes and then drops the agent must not reset the backoff. */
+const STABLE_LINK_MS = 10_000;
+const MAX_RETRY_AFTER_S = 3600;
+const MAX_ATTEMPTS_PER_ROUND = 64;
+
+/** One pass over the known hubs. It ends early when a hub has welcomed the agent or ruled on it. */
+interface Round {
+  uptimeMs: number;
+  retryAfterS: number;
+  /** Where a hub that had welcomed the agent then sent it. */
+  nextUrls: string[];
+}
+
+/** After a power cut the whole fleet boots together; jitter spreads its return. */
+export function retryDelayMs(failures: number, retryAfterS: number, random: number): number {
+  const backoffMs = Math.min(MAX_RETRY_MS, FIRST_RETRY_MS * 2 ** failures) * (0.2 + 0.8 * random);
+  return Math.max(backoffMs, Math.min(retryAfterS, MAX_RETRY_AFTER_S) * 1000 * (1 + random / 4));
+}
+
+/** Holds a link to some hub of the fleet until the signal aborts. */
+export async function stayConnected(linkDeps: LinkDeps, signal: AbortSignal): Promise<void> {
+  const log = quietLogger(linkDeps.log, linkDeps.clock);
+  const deps: LinkDeps = { ...linkDeps, log };
+  let failures = 0;
+  let nextUrls: string[] = [];
+  while (!signal.aborted) {
+    const round = await tryEachHub([...nextUrls, ...deps.hubUrls, ...deps.identity.memberUrls], deps, signal);
+    if (round.uptimeMs >= STABLE_LINK_MS) {
+      failures = 0;
+      log.forgetWarnings();
+    }
+    nextUrls = round.nextUrls;
+    await deps.clock.sleep(retryDelayMs(failures++, round.retryAfterS, deps.random()), signal);
+  }
+  await deps.identity.saved();
+}
+
+async function tryEachHub(urls: string[], deps: LinkDeps, signal: AbortSignal): Promise<Round> {
+  const round: Round = { uptimeMs: 0, retryAfterS: 0, nextUrls: [] };
+  // Each URL gets one try in a round, so hubs that redirect to each other cause no tight loop.
+  const tried = new Set<string>();
+  while (!signal.aborted && tried.size < MAX_ATTEMPTS_PER_ROUND) {
+    const hub = urls.find((url) => !tried.has(url));
+    if (hub === undefined) break;
+    tried.add(hub);
+    const { ending, uptimeMs } = await holdLink(hub, deps, signal);
+    if (signal.aborted) break;
+    if (ending.kind === "redirected") {
+      deps.log.debug("Redirected", { hub, to: ending.urls.join(" ") });
+      if (uptimeMs === null) urls.unshift(...ending.urls);
+      else round.nextUrls = ending.urls;
+    } else if (ending.kind === "refused") {
+      round.retryAfterS = Math.max(round.retryAfterS, ending.refusal.retry_after_s);
+      const isFinal = await answerRefusal(hub, ending.refusal, deps);
+      if (isFinal) return { ...round, uptimeMs: uptimeMs ?? 0 };
+    } else {
+      const message = uptimeMs === null ? "Cannot join the hub; trying again" : "Lost the hub; reconnecting";
+      deps.log.warn(message, { hub, cause: ending.reason });
+    }
+    if (uptimeMs !== null) return { ...round, uptimeMs };
+  }
+  return round;
+}
+
+/** `uptimeMs` is null if the hub never welcomed the agent. */
+async function holdLink(
+  hubUrl: string,
+  deps: LinkDeps,
+  signal: AbortSignal,
+): Promise<{ ending: Ending; uptimeMs: number | null }> {
+  const attempt = new AbortController();
+  const close = (): void => attempt.abort();
+  signal.addEventListener("abort", close);
+  try {
+    const connection = await dial(hubUrl, deps.identity.pin, deps.clock, attempt.signal);
+    const session = new Session(hubUrl, connection, deps);
+    const ending = await session.run(attempt.signal);
+    const { welcomedAt } = session;
+    return { ending, uptimeMs: welcomedAt === null ? null : deps.clock.monotonic() - welcomedAt };
+  } catch (error) {
+    return { ending: { kind: "lost", reason: messageOf(error) }, uptimeMs: null };
+  } finally {
+    signal.removeEventListener("abort", close);
+    close();
+    deps.onState?.("offline");
+  }
+}
+
+/** True when the refusal speaks for the whole fleet, so that asking another hub is pointless. */
+async function answerRefusal(hub: string, refusal: Refused, { identity, log }: LinkDeps): Promise<boolean> {
+  const { code, message } = refusal;
+  log.warn("The hub refused this agent", { hub, code, cause: message });
+  if (code === "new_key_needed" || (code === "duplicate_key" && identity.hasOtherMacs())) {
+    await identity.renewKey();
+  } else if (code === "duplicate_key") {
+    log.warn(
+      "A second agent on this machine uses the same data directory. Stop it, or give each its own --data-dir",
+    );
+  }
+  return ["new_key_needed", "duplicate_key", "revoked", "too_many_pending"].includes(code);
+}

@@ -1,0 +1,63 @@
+import { statSync } from "node:fs";
+import type { Command } from "commander";
+import { UsageError } from "../shared/errors.ts";
+import { parseHubUrl } from "../shared/hub-url.ts";
+import {
+  commonSettings,
+  defineSettings,
+  filePath,
+  type Loaded,
+  optional,
+  portNumber,
+  type Reader,
+  repeatable,
+  setting,
+} from "../shared/settings/index.ts";
+import { DEFAULT_AGENT_PORT } from "../shared/vocabulary.ts";
+import { parseJoinToken } from "./identity/join-token.ts";
+
+const existingDirectory: Reader<string> = (text, baseDirectory) => {
+  const path = filePath(text, baseDirectory);
+  if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) return path;
+  throw new UsageError(`${path} is not a directory. Check the path.`);
+};
+
+const TABLE = {
+  controller_url: repeatable({ placeholder: "URL", description: "a hub's address", read: parseHubUrl }),
+  token: optional({
+    placeholder: "TOKEN",
+    description: "a join token; without one the node waits for approval",
+    read: parseJoinToken,
+  }),
+  token_file: optional({ placeholder: "FILE", description: "a file that holds the token", read: filePath }),
+  ...commonSettings("pi-agent"),
+  port: setting({
+    placeholder: "PORT",
+    description: "where GET /info is answered; 0 takes any free port",
+    read: portNumber,
+    default: DEFAULT_AGENT_PORT,
+  }),
+  sysroot: setting({
+    placeholder: "DIR",
+    description: "where the board's files are read",
+    read: existingDirectory,
+    default: "/",
+  }),
+};
+
+export const agentSettings = defineSettings("pi-agent", TABLE);
+export type AgentSettings = Loaded<typeof TABLE>;
+
+const PRECEDENCE = ["flag", "variable", "file"];
+
+/** Leaves at most one of `token` and `token_file`, which are two ways to give one setting. */
+export async function loadAgentSettings(command: Command): Promise<AgentSettings> {
+  const { values, sources } = await agentSettings.load(command);
+  const { token, token_file } = sources;
+  if (!token || !token_file) return { values, sources };
+  if (token.kind === token_file.kind) {
+    throw new UsageError(`${token.label} and ${token_file.label} are both given. Keep one.`);
+  }
+  const loser = PRECEDENCE.indexOf(token.kind) > PRECEDENCE.indexOf(token_file.kind) ? "token" : "token_file";
+  return { values: { ...values, [loser]: null }, sources };
+}

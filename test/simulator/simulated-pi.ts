@@ -1,0 +1,135 @@
+import { createHmac, randomBytes, randomUUID } from "node:crypto";
+import type { CommandHandlers } from "../../agent/commands/handler.ts";
+import { memoryJournal } from "../../agent/commands/journal.ts";
+import { CommandRunner } from "../../agent/commands/runner.ts";
+import { Identity, newIdentityRecord } from "../../agent/identity/identity.ts";
+import { parseJoinToken } from "../../agent/identity/join-token.ts";
+import type { LinkState, Machine, MachineFacts } from "../../agent/link/link-deps.ts";
+import { stayConnected } from "../../agent/link/stay-connected.ts";
+import { Listeners } from "../../agent/listeners.ts";
+import { type Clock, systemClock } from "../../shared/clock.ts";
+import type { Hardware } from "../../shared/hardware.ts";
+import { createLogger, type Logger } from "../../shared/log.ts";
+import type { Metrics } from "../../shared/protocol/agent-messages.ts";
+import { VERSION } from "../../shared/version.ts";
+import { simulatedHardware } from "./boards.ts";
+
+const DISK_BYTES = 32e9;
+
+export interface SimulatedPiOptions {
+  url: string | string[];
+  token?: string;
+  /** `sim-0001` for index 0, and so on, by default. */
+  name?: string;
+  /** Picks the board. */
+  index?: number;
+  /** The same seed and index give the same key, serial and MAC. Random by default. */
+  seed?: string;
+  hardware?: Partial<Hardware>;
+  nodeId?: string;
+  /** By default `exec` succeeds without running anything. */
+  handlers?: CommandHandlers;
+  clock?: Clock;
+  log?: Logger;
+}
+
+/** The agent's real link, identity and command runner, on a made-up board and with no disk. */
+export class SimulatedPi implements Machine {
+  readonly bootId = randomUUID();
+  readonly factsChanged = new Listeners();
+  readonly identity: Identity;
+  state: LinkState = "offline";
+  private readonly instanceId = randomUUID();
+  private readonly commands: CommandRunner;
+  private readonly clock: Clock;
+  private readonly log: Logger;
+  private readonly bootedAt: number;
+  private current: MachineFacts;
+  private life = new AbortController();
+  private running: Promise<void> = Promise.resolve();
+
+  constructor(private readonly options: SimulatedPiOptions) {
+    const { index = 0, seed = randomBytes(16).toString("hex"), clock = systemClock } = options;
+    const { name = `sim-${String(index + 1).padStart(4, "0")}`, log = createLogger("error", "text") } =
+      options;
+    const derive = (purpose: string): Buffer =>
+      createHmac("sha256", seed).update(`${purpose} ${index}`).digest();
+    const hardware = { ...simulatedHardware(index, derive("board")), ...options.hardware };
+    this.clock = clock;
+    this.log = log;
+    this.bootedAt = clock.monotonic();
+    this.current = { name, agent_port: 0, agent_version: VERSION, hardware, warnings: [] };
+    this.identity = new Identity(newIdentityRecord(hardware, derive("key")), {
+      save: async () => {},
+      durable: false,
+      board: hardware,
+      nodeId: options.nodeId ?? null,
+      log,
+    });
+    const handlers = options.handlers ?? {
+      exec: async () => ({ status: "succeeded", exit_code: 0, message: null }),
+    };
+    this.commands = new CommandRunner({ handlers, journal: memoryJournal(), clock, log });
+  }
+
+  get name(): string {
+    return this.current.name;
+  }
+
+  /** Starts dialling, also after `disconnect`. Watch `state` for the outcome. */
+  start(): this {
+    const { url, token: text } = this.options;
+    const { identity, commands, instanceId, clock, log } = this;
+    const token = text === undefined ? null : parseJoinToken(text);
+    const onState = (state: LinkState): void => {
+      this.state = state;
+    };
+    const link = { hubUrls: [url].flat(), token, instanceId, identity, commands, clock, log, onState };
+    this.life.abort();
+    this.life = new AbortController();
+    const { signal } = this.life;
+    this.running = this.running.then(async () => {
+      if (token) await identity.pinFromToken(token.fleetFingerprint);
+      await stayConnected({ ...link, machine: this, random: Math.random }, signal);
+    });
+    return this;
+  }
+
+  /** Closes the link and stops dialling. Commands go on. */
+  async disconnect(): Promise<void> {
+    this.life.abort();
+    await this.running;
+  }
+
+  async stop(): Promise<void> {
+    await this.disconnect();
+    await this.commands.stop();
+  }
+
+  /** Changes what the Pi says about itself, and reports it. */
+  changeFacts(change: Partial<MachineFacts>): void {
+    this.current = { ...this.current, ...change };
+    this.factsChanged.emit();
+  }
+
+  facts(): MachineFacts {
+    return this.current;
+  }
+
+  metrics(): Metrics {
+    const busy = Math.round(Math.random() * 30);
+    const memoryBytes = this.current.hardware.memory_bytes ?? 0;
+    return {
+      cpu_percent: busy,
+      load_1: busy / 25,
+      load_5: 0.6,
+      load_15: 0.6,
+      memory_used_bytes: Math.round((memoryBytes * (20 + busy)) / 100),
+      memory_total_bytes: memoryBytes,
+      disk_used_bytes: DISK_BYTES / 8,
+      disk_total_bytes: DISK_BYTES,
+      temperature_celsius: 42 + busy / 2,
+      uptime_s: Math.round((this.clock.monotonic() - this.bootedAt) / 1000),
+    };
+  }
+}
