@@ -1,0 +1,90 @@
+import { isIP } from "node:net";
+import { UsageError } from "../shared/errors.ts";
+import { parseHubUrl } from "../shared/hub-url.ts";
+import {
+  anyText,
+  commonSettings,
+  defineSettings,
+  filePath,
+  type Loaded,
+  optional,
+  portNumber,
+  repeatable,
+  setting,
+  toggle,
+} from "../shared/settings/index.ts";
+import { DEFAULT_HUB_PORT } from "../shared/vocabulary.ts";
+
+function addressOrRange(text: string): string {
+  const [address = "", bits, ...rest] = text.split("/");
+  const width = { 4: 32, 6: 128 }[isIP(address)];
+  if (
+    width &&
+    rest.length === 0 &&
+    (bits === undefined || (/^[1-9]\d*$/.test(bits) && Number(bits) <= width))
+  )
+    return text;
+  throw new UsageError(`"${text}" is not an address or a range. Write it like 127.0.0.1 or 10.0.0.0/24.`);
+}
+
+const server = {
+  ...commonSettings("pi-controller"),
+  port: setting({
+    placeholder: "PORT",
+    description: "HTTPS, for the API, agents and the dashboard",
+    read: portNumber,
+    default: DEFAULT_HUB_PORT,
+  }),
+  ui_port: setting({
+    placeholder: "PORT",
+    description: "the same server on a second port; 0 turns it off",
+    read: portNumber,
+    default: 3000,
+  }),
+  tls_cert: optional({
+    placeholder: "FILE",
+    description: "your own certificate, in PEM, instead of the fleet CA's",
+    read: filePath,
+  }),
+  tls_key: optional({ placeholder: "FILE", description: "the key of --tls-cert", read: filePath }),
+  public_url: optional({
+    placeholder: "URL",
+    description: "the address that people and Pis use, behind a reverse proxy",
+    read: parseHubUrl,
+  }),
+  trusted_proxy: repeatable({
+    placeholder: "ADDRESS",
+    description: "an address or range whose forwarded headers count",
+    read: addressOrRange,
+  }),
+  http_port: optional({
+    placeholder: "PORT",
+    description: "a plain listener on loopback, for a reverse proxy",
+    read: portNumber,
+  }),
+  standby_url: repeatable({
+    placeholder: "URL",
+    description: "where agents look when this hub is gone, such as the machine that it will move to",
+    read: parseHubUrl,
+  }),
+  with_agent: toggle({ description: "also run an agent for this machine, as the same user", default: false }),
+};
+
+export const controllerSettings = defineSettings("pi-controller", {
+  ...server,
+  url: optional({
+    placeholder: "URL",
+    description: "the hub's address, when it runs elsewhere",
+    read: parseHubUrl,
+  }),
+  api_token: optional({ placeholder: "TOKEN", description: "an API token for that hub", read: anyText }),
+  ca_file: optional({
+    placeholder: "FILE",
+    description: "a CA to trust, for a hub behind a certificate of your own",
+    read: filePath,
+  }),
+});
+
+export const SERVER_SETTINGS = Object.keys(server) as (keyof typeof server)[];
+export type ServerSettings = Loaded<typeof server>["values"];
+export type SettingSources = Loaded<typeof server>["sources"];
