@@ -1,0 +1,62 @@
+import { Counter, Gauge, Registry } from "prom-client";
+import type { Metrics } from "../../shared/protocol/agent-messages.ts";
+import { VERSION } from "../../shared/version.ts";
+import type { Liveness } from "../nodes/liveness.ts";
+import { isManaged, nodeRecords } from "../nodes/node-record.ts";
+import type { NodeViews } from "../nodes/node-views.ts";
+import type { Reader } from "../store/collection.ts";
+
+export interface MetricSources {
+  store: Reader;
+  views: NodeViews;
+  liveness: Liveness;
+}
+
+const READINGS: Record<keyof Metrics, [name: string, help: string, scale?: number]> = {
+  cpu_percent: ["cpu_usage_ratio", "Share of all cores in use", 0.01],
+  load_1: ["load1", "Load average over 1 minute"],
+  load_5: ["load5", "Load average over 5 minutes"],
+  load_15: ["load15", "Load average over 15 minutes"],
+  memory_used_bytes: ["memory_used_bytes", "Memory in use"],
+  memory_total_bytes: ["memory_size_bytes", "Memory that the kernel can use"],
+  disk_used_bytes: ["disk_used_bytes", "Space in use on the root filesystem"],
+  disk_total_bytes: ["disk_size_bytes", "Size of the root filesystem"],
+  temperature_celsius: ["temperature_celsius", "CPU temperature"],
+  uptime_s: ["uptime_seconds", "Time since boot"],
+};
+
+/** Built afresh for each scrape, so that the hub holds nothing for it in between. */
+export function renderMetrics({ store, views, liveness }: MetricSources): Promise<string> {
+  const registers = [new Registry()] as [Registry];
+  const gauge = (name: string, help: string, ...labelNames: string[]): Gauge =>
+    new Gauge({ name, help, labelNames, registers });
+  const counter = (name: string, help: string): Counter => new Counter({ name, help, registers });
+
+  const { user, system } = process.cpuUsage();
+  counter("process_cpu_seconds_total", "CPU time of the hub").inc((user + system) / 1e6);
+  gauge("process_resident_memory_bytes", "Resident memory of the hub").set(process.memoryUsage.rss());
+  gauge("pi_fleet_build_info", "The hub's version", "version").set({ version: VERSION }, 1);
+  counter("pi_fleet_heartbeats_total", "Heartbeats since the hub started").inc(liveness.heartbeatCount);
+
+  const counts = views.counts();
+  const byStatus = gauge("pi_fleet_nodes", "Nodes by status", "status");
+  for (const [status, count] of Object.entries(counts.by_status)) byStatus.set({ status }, count);
+  gauge("pi_fleet_nodes_awaiting_approval", "Agents that wait for approval").set(counts.awaiting_approval);
+
+  // Only approved agents get series of their own: anyone can make a pending node.
+  const nodes = store.all(nodeRecords).filter(isManaged).map(views.view);
+  const up = gauge("pi_fleet_node_up", "Whether the node's agent is connected", "node");
+  const warning = gauge("pi_fleet_node_warning", "A warning that the node has now", "node", "code");
+  for (const { name, connected, warnings } of nodes) {
+    up.set({ node: name }, Number(connected));
+    for (const { code } of warnings) if (/^\w+$/.test(code)) warning.set({ node: name, code }, 1);
+  }
+  for (const [field, [name, help, scale = 1]] of Object.entries(READINGS)) {
+    const reading = gauge(`pi_fleet_node_${name}`, help, "node");
+    for (const node of nodes) {
+      const value = node.metrics?.[field as keyof Metrics];
+      if (value !== undefined) reading.set({ node: node.name }, value * scale);
+    }
+  }
+  return registers[0].metrics();
+}

@@ -1,0 +1,56 @@
+import type { Auth } from "../../auth/auth.ts";
+import type { DataPaths } from "../../data-dir.ts";
+import { Refusal } from "../../errors.ts";
+import { createBackup } from "../../store/backup.ts";
+import type { Store } from "../../store/store.ts";
+import { HubInfo, systemRoutes } from "../contract/system.ts";
+import type { MetricSources } from "../prometheus.ts";
+import type { Api } from "../server.ts";
+
+interface SystemRouteDeps extends MetricSources {
+  store: Store;
+  auth: Auth;
+  paths: DataPaths;
+  /** The hub's mDNS TXT fields. */
+  info: Record<string, string>;
+  renewCertificates: () => Promise<void>;
+}
+
+export function addSystemRoutes(api: Api, deps: SystemRouteDeps): void {
+  const { store, auth, paths, info } = deps;
+  const { authority, audit } = auth;
+
+  api.handle(systemRoutes.health, () => ({ status: "ok" }));
+  api.handle(systemRoutes.ready, () => {
+    if (store.writeFailure)
+      throw new Refusal("unavailable", "The hub cannot write its database. Its log has the cause.");
+    return { status: "ready" };
+  });
+  api.handle(systemRoutes.info, () => ({
+    data: HubInfo.parse({
+      ...info,
+      fleet_fingerprint: authority.fingerprint,
+      trust_updates: authority.trustUpdates,
+    }),
+  }));
+  api.handle(systemRoutes.metrics, async ({ reply }) => {
+    const { renderMetrics } = await import("../prometheus.ts");
+    reply.type("text/plain; version=0.0.4; charset=utf-8");
+    return renderMetrics(deps);
+  });
+  api.handle(systemRoutes.backup, async ({ actor, reply }) => {
+    await store.transact((tx) => audit.record(tx, actor, "backup.create", "hub"));
+    const { content, bytes } = await createBackup(paths);
+    const day = new Date().toISOString().slice(0, 10);
+    reply.headers({
+      "content-length": bytes,
+      "content-disposition": `attachment; filename="pi-fleet-${day}.db"`,
+    });
+    return content;
+  });
+  api.handle(systemRoutes.rotateFleetKey, async ({ actor }) => {
+    await authority.rotate(actor);
+    await deps.renewCertificates();
+    return { data: { fleet_fingerprint: authority.fingerprint } };
+  });
+}

@@ -1,0 +1,84 @@
+import { createServer, type IncomingMessage } from "node:http";
+import type { Duplex } from "node:stream";
+import { type SecureContext, TLSSocket } from "node:tls";
+import { type WebSocket, WebSocketServer } from "ws";
+import { LINK_PATH, MAX_AGENT_FRAME_BYTES, TUNNEL_PATH } from "../../shared/protocol/constants.ts";
+import { MAX_TUNNEL_FRAME_BYTES, tunnelStream } from "../../shared/protocol/tunnel.ts";
+import type { Gateway } from "./gateway.ts";
+
+const MAX_ANONYMOUS_SOCKETS = 2000;
+const TUNNEL_HANDSHAKE_MS = 30_000;
+
+interface UpgradeDeps {
+  gateway: Gateway;
+  /** The fleet's certificate and key, as they are now. */
+  fleetContext: () => SecureContext;
+  addressOf: (request: IncomingMessage) => string;
+}
+
+/** Turns HTTP upgrades into agent sockets: directly, or through a tunnel that carries the pinned TLS session. */
+export class Upgrades {
+  private readonly links = webSocketServer(MAX_AGENT_FRAME_BYTES);
+  private readonly tunnels = webSocketServer(MAX_TUNNEL_FRAME_BYTES);
+  /** Tunnels whose inner session has not asked for the link yet. */
+  private readonly opening = new Map<Duplex, { address: string; deadline: NodeJS.Timeout }>();
+  /** Never listens. It reads the one request that comes out of each tunnel. */
+  private readonly inner = createServer((request) => request.socket.destroy());
+
+  constructor(private readonly deps: UpgradeDeps) {
+    this.inner.on("upgrade", (request, socket, head) => {
+      const address = this.opening.get(socket)?.address;
+      this.opened(socket);
+      if (address !== undefined && request.url === LINK_PATH) this.openLink(request, socket, head, address);
+      else decline(socket, "404 Not Found");
+    });
+  }
+
+  /** `underFleetCertificate` says whether the listener presents the fleet's certificate, not the operator's. */
+  handle(request: IncomingMessage, socket: Duplex, head: Buffer, underFleetCertificate: boolean): void {
+    socket.on("error", () => {});
+    const address = this.deps.addressOf(request);
+    // Only browsers send an Origin, and no page has any business here.
+    if (request.headers.origin) decline(socket, "403 Forbidden");
+    else if (this.deps.gateway.anonymousCount + this.opening.size >= MAX_ANONYMOUS_SOCKETS)
+      decline(socket, "503 Service Unavailable");
+    else if (request.url === LINK_PATH && underFleetCertificate)
+      this.openLink(request, socket, head, address);
+    else if (request.url === TUNNEL_PATH)
+      this.tunnels.handleUpgrade(request, socket, head, (ws) => this.openTunnel(ws, address));
+    else decline(socket, "404 Not Found");
+  }
+
+  private openLink(request: IncomingMessage, socket: Duplex, head: Buffer, address: string): void {
+    this.links.handleUpgrade(request, socket, head, (ws) =>
+      this.deps.gateway.accept(ws, socket as TLSSocket, address),
+    );
+  }
+
+  private openTunnel(ws: WebSocket, address: string): void {
+    const stream = tunnelStream(ws);
+    const tls = new TLSSocket(stream, { isServer: true, secureContext: this.deps.fleetContext() });
+    const deadline = setTimeout(() => stream.destroy(), TUNNEL_HANDSHAKE_MS).unref();
+    this.opening.set(tls, { address, deadline });
+    tls.on("error", () => stream.destroy());
+    tls.once("close", () => stream.destroy());
+    stream.once("close", () => {
+      this.opened(tls);
+      tls.destroy();
+    });
+    this.inner.emit("connection", tls);
+  }
+
+  private opened(tls: Duplex): void {
+    clearTimeout(this.opening.get(tls)?.deadline);
+    this.opening.delete(tls);
+  }
+}
+
+function webSocketServer(maxPayload: number): WebSocketServer {
+  return new WebSocketServer({ noServer: true, clientTracking: false, perMessageDeflate: false, maxPayload });
+}
+
+function decline(socket: Duplex, status: string): void {
+  socket.end(`HTTP/1.1 ${status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n`, () => socket.destroy());
+}

@@ -1,0 +1,185 @@
+import { setMaxListeners } from "node:events";
+import { readHardware } from "../shared/board/hardware.ts";
+import { type Clock, systemClock, timestamp } from "../shared/clock.ts";
+import { hubUrlOf } from "../shared/hub-url.ts";
+import type { Logger } from "../shared/log.ts";
+import { nodeInfo } from "../shared/node-info.ts";
+import { VERSION } from "../shared/version.ts";
+import { reachableHost } from "./addresses.ts";
+import { addClusterRoutes } from "./api/routes/clusters.ts";
+import { addJobRoutes } from "./api/routes/jobs.ts";
+import { addNodeRoutes } from "./api/routes/nodes.ts";
+import { addSystemRoutes } from "./api/routes/system.ts";
+import { createApi } from "./api/server.ts";
+import { THE_HUB } from "./auth/audit.ts";
+import { AUTH_COLLECTIONS, openAuth } from "./auth/auth.ts";
+import { readOwnCertificate } from "./certificates.ts";
+import { CLUSTER_COLLECTIONS, Clusters } from "./clusters/clusters.ts";
+import { dataPaths } from "./data-dir.ts";
+import { Gateway } from "./gateway/gateway.ts";
+import { JOB_COLLECTIONS, Jobs } from "./jobs/jobs.ts";
+import { lead } from "./leader.ts";
+import { Enrolment } from "./nodes/enrolment.ts";
+import { Liveness } from "./nodes/liveness.ts";
+import { registerLocalNode } from "./nodes/local-node.ts";
+import { nodeRecords } from "./nodes/node-record.ts";
+import { NodeViews } from "./nodes/node-views.ts";
+import { Registry } from "./nodes/registry.ts";
+import { revokedKeys } from "./nodes/removal.ts";
+import { Serving } from "./serving.ts";
+import type { ServerSettings, SettingSources } from "./settings.ts";
+import { openStorage, type Storage } from "./store/storage.ts";
+
+const COLLECTIONS = [
+  ...AUTH_COLLECTIONS,
+  nodeRecords,
+  revokedKeys,
+  ...JOB_COLLECTIONS,
+  ...CLUSTER_COLLECTIONS,
+];
+
+export interface HubOptions {
+  settings: ServerSettings;
+  sources?: SettingSources;
+  /** Holds the built dashboard and agent. */
+  distDir: string;
+  log: Logger;
+  clock?: Clock;
+}
+
+export interface Hub {
+  /** For use on this machine. */
+  url: string;
+  port: number;
+  firstStart: boolean;
+  signInLink(): Promise<string>;
+  /** Rejects if a leader service fails, after which the hub must be stopped. */
+  failure: Promise<void>;
+  stop(): Promise<void>;
+}
+
+/** The composition root: the one place that knows every layer. */
+export async function startHub(options: HubOptions): Promise<Hub> {
+  // A bad certificate is refused before anything is written.
+  await readOwnCertificate(options.settings);
+  const storage = openStorage(options.settings.data_dir, COLLECTIONS, options.log);
+  try {
+    return await assemble(options, storage);
+  } catch (error) {
+    await storage.close();
+    throw error;
+  }
+}
+
+async function assemble(
+  { settings, sources = {}, distDir, log, clock = systemClock }: HubOptions,
+  storage: Storage,
+): Promise<Hub> {
+  const { store, blobs, local } = storage;
+  const paths = dataPaths(settings.data_dir);
+  const auth = await openAuth({ store, clock, log, paths });
+  const { audit, authority } = auth;
+
+  const hardware = readHardware("/");
+  const machine = {
+    name: settings.name,
+    nodeId: settings.node_id,
+    ipAddress: reachableHost(settings.host),
+    hardware,
+  };
+  const { id: localId, node_id } = await registerLocalNode(storage, audit, machine, timestamp(clock));
+  const info = nodeInfo({ type: "controller", nodeId: node_id ?? "", hardware });
+  const liveness = new Liveness({ store, clock, log, localId });
+  const views = new NodeViews({ store, liveness, localId });
+  const registry = new Registry({ store, audit, liveness, clock, localId });
+  const enrolment = new Enrolment({ store, auth, clock, localId });
+  const gateway = new Gateway({
+    store,
+    authority,
+    enrolment,
+    liveness,
+    clock,
+    log,
+    memberUrls: () => settings.standby_url,
+  });
+
+  const jobs = new Jobs({ store, blobs, audit, links: gateway, clock, log });
+  if (local.get("restored")) {
+    await jobs.interruptUnfinished("The hub was restored from a backup, so what became of this is unknown.");
+    local.delete("restored");
+  }
+  const clusters = new Clusters({ store, clock, log });
+  await clusters.open();
+
+  const reachableUrl = (): string =>
+    settings.public_url ?? hubUrlOf(reachableHost(settings.host), serving.port);
+  const api = createApi({
+    auth,
+    store,
+    clock,
+    log,
+    distDir,
+    publicUrl: settings.public_url,
+    trustedProxies: settings.trusted_proxy,
+    reachableUrl,
+  });
+  const serving: Serving = new Serving({
+    settings,
+    paths,
+    authority,
+    gateway,
+    onRequest: api.routing,
+    clock,
+    log,
+  });
+  addSystemRoutes(api, {
+    store,
+    auth,
+    paths,
+    info,
+    views,
+    liveness,
+    renewCertificates: () => serving.renew(),
+  });
+  addNodeRoutes(api, { store, registry, views });
+  addJobRoutes(api, jobs);
+  addClusterRoutes(api, clusters);
+  await api.ready();
+  await serving.open(sources.ui_port === undefined);
+
+  const life = new AbortController();
+  const { signal } = life;
+  setMaxListeners(0, signal);
+  store.watch(nodeRecords, signal, (_after, _before, id) => api.publish("nodes", Number(id)));
+  jobs.onChange(signal, (id) => api.publish("jobs", id));
+  clusters.onChange(signal, (id) => api.publish("clusters", id));
+  const work = [lead([gateway, liveness, jobs, clusters, auth], signal), serving.run(signal)];
+  const failure = Promise.all(work).then(() => {});
+  failure.catch(() => {});
+  log.info("The hub is running", {
+    url: reachableUrl(),
+    version: VERSION,
+    fleet_fingerprint: authority.fingerprint,
+  });
+
+  async function stop(): Promise<void> {
+    life.abort();
+    await Promise.allSettled(work);
+    await api.close();
+    await serving.close();
+    await storage.close();
+    log.info("The hub has stopped");
+  }
+  let stopped: Promise<void> | undefined;
+  return {
+    url: serving.url,
+    port: serving.port,
+    firstStart: auth.firstStart,
+    signInLink: async () => reachableUrl() + (await auth.sessions.createLink(THE_HUB)).path,
+    failure,
+    stop: () => {
+      stopped ??= stop();
+      return stopped;
+    },
+  };
+}

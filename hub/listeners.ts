@@ -1,0 +1,98 @@
+import { once } from "node:events";
+import { createServer as createHttpServer, type Server as HttpServer, type RequestListener } from "node:http";
+import { createServer as createHttpsServer, Server as HttpsServer } from "node:https";
+import type { AddressInfo, Socket } from "node:net";
+import { codeOf, messageOf, UsageError } from "../shared/errors.ts";
+import type { Logger } from "../shared/log.ts";
+import type { Certificates } from "./certificates.ts";
+import type { Upgrades } from "./gateway/upgrades.ts";
+import type { ServerSettings } from "./settings.ts";
+
+// A whole fleet may dial at once. The kernel lowers this to its own limit.
+const BACKLOG = 4096;
+const TIMEOUTS = { headersTimeout: 30_000, requestTimeout: 120_000, keepAliveTimeout: 65_000 };
+
+interface ListenerDeps {
+  onRequest: RequestListener;
+  upgrades: Upgrades;
+  certificates: () => Certificates;
+  log: Logger;
+}
+
+/** The hub's ports. All of them lead to the same API and the same gateway. */
+export class Listeners {
+  private readonly servers: HttpServer[] = [];
+  private readonly sockets = new Set<Socket>();
+
+  constructor(private readonly deps: ListenerDeps) {}
+
+  /** Resolves with the main port. */
+  async open({ host, port, ui_port, http_port }: ServerSettings, uiPortIsDefault: boolean): Promise<number> {
+    const mainPort = await this.listen(this.secureServer(), host, port, "--port");
+    if (http_port) await this.listen(createHttpServer(TIMEOUTS), "127.0.0.1", http_port, "--http-port");
+    if (ui_port !== 0 && ui_port !== mainPort) {
+      await this.listen(this.secureServer(), host, ui_port, "--ui-port").catch((error) => {
+        if (!uiPortIsDefault) throw error;
+        this.deps.log.warn(`${messageOf(error)} The dashboard is on port ${mainPort} all the same.`);
+      });
+    }
+    return mainPort;
+  }
+
+  /** New connections get the current certificate. */
+  renew(): void {
+    for (const server of this.servers) {
+      if (server instanceof HttpsServer) server.setSecureContext(this.deps.certificates().presented);
+    }
+  }
+
+  stopAccepting(): void {
+    for (const server of this.servers) server.close();
+  }
+
+  dropConnections(): void {
+    for (const socket of this.sockets) socket.destroy();
+  }
+
+  private secureServer(): HttpsServer {
+    return createHttpsServer({
+      ...this.deps.certificates().presented,
+      ...TIMEOUTS,
+      handshakeTimeout: 30_000,
+    });
+  }
+
+  private async listen(server: HttpServer, host: string, port: number, flag: string): Promise<number> {
+    const { onRequest, upgrades, certificates, log } = this.deps;
+    const { sockets } = this;
+    function forget(this: Socket): void {
+      sockets.delete(this);
+    }
+    server.on("connection", (socket) => sockets.add(socket.on("close", forget)));
+    server.on("request", onRequest);
+    server.on("upgrade", (request, socket, head) =>
+      upgrades.handle(
+        request,
+        socket,
+        head,
+        server instanceof HttpsServer && certificates().presentsFleetCertificate,
+      ),
+    );
+    try {
+      await once(server.listen({ host, port, backlog: BACKLOG }), "listening");
+    } catch (error) {
+      throw new UsageError(listenFault(error, host, port, flag));
+    }
+    server.on("error", (error) => log.error("Cannot accept a connection", { error: error.message }));
+    this.servers.push(server);
+    return (server.address() as AddressInfo).port;
+  }
+}
+
+function listenFault(error: unknown, host: string, port: number, flag: string): string {
+  if (codeOf(error) === "EADDRINUSE")
+    return `Port ${port} is in use. Stop the program that has it, or give another ${flag}.`;
+  if (codeOf(error) === "EACCES")
+    return `This user may not listen on port ${port}. Give a ${flag} above 1023.`;
+  return `Cannot listen on ${host} (${codeOf(error) ?? messageOf(error)}). Give --host an address of this machine, or 0.0.0.0.`;
+}

@@ -1,0 +1,36 @@
+import { aborted, systemClock } from "../shared/clock.ts";
+import { createLogger } from "../shared/log.ts";
+import { startHub } from "./hub.ts";
+import { runLocalAgent } from "./local-agent.ts";
+import type { ServerSettings, SettingSources } from "./settings.ts";
+
+interface RunOptions {
+  settings: ServerSettings;
+  sources: SettingSources;
+  distDir: string;
+}
+
+/** The hub as a process: it serves until SIGTERM or SIGINT. */
+export async function runHub({ settings, sources, distDir }: RunOptions): Promise<void> {
+  const log = createLogger(settings.log_level, settings.log_format);
+  const stopping = new AbortController();
+  for (const name of ["SIGTERM", "SIGINT"]) process.on(name, () => stopping.abort());
+  // A log reader that has gone away must not take the fleet's hub with it.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+
+  const hub = await startHub({ settings, sources, distDir, log });
+  try {
+    // A link in a service's journal would let its readers sign in, so later starts print one only to a person.
+    if (hub.firstStart || settings.with_agent || process.stdout.isTTY) {
+      process.stdout.write(`Sign in (once, within an hour): ${await hub.signInLink()}\n`);
+    }
+    const { signal } = stopping;
+    const agent = settings.with_agent
+      ? runLocalAgent({ settings, hubUrl: hub.url, distDir, clock: systemClock, log }, signal)
+      : null;
+    await Promise.race([Promise.all([aborted(signal), agent]), hub.failure]);
+  } finally {
+    stopping.abort();
+    await hub.stop();
+  }
+}

@@ -1,0 +1,121 @@
+import { rm } from "node:fs/promises";
+import type { IncomingMessage, RequestListener } from "node:http";
+import { isIP } from "node:net";
+import proxyAddr from "@fastify/proxy-addr";
+import { type Clock, every } from "../shared/clock.ts";
+import { messageOf } from "../shared/errors.ts";
+import { writeFileDurably } from "../shared/files.ts";
+import { hubUrlOf } from "../shared/hub-url.ts";
+import type { Logger } from "../shared/log.ts";
+import { certifiedHosts, localHost } from "./addresses.ts";
+import type { Authority } from "./auth/authority.ts";
+import { hubTlsIdentity } from "./auth/hub-tls.ts";
+import { type Certificates, certificateSha256, certificatesOf, readOwnCertificate } from "./certificates.ts";
+import type { DataPaths, RunningHub } from "./data-dir.ts";
+import type { Gateway } from "./gateway/gateway.ts";
+import { Upgrades } from "./gateway/upgrades.ts";
+import { Listeners } from "./listeners.ts";
+import type { ServerSettings } from "./settings.ts";
+
+const RENEW_EVERY_MS = 60_000;
+
+interface ServingDeps {
+  settings: ServerSettings;
+  paths: DataPaths;
+  authority: Authority;
+  gateway: Gateway;
+  onRequest: RequestListener;
+  clock: Clock;
+  log: Logger;
+}
+
+/** The hub's face on the network: its ports, their certificates, and the file that says where they are. */
+export class Serving {
+  port = 0;
+  private certificates: Certificates | null = null;
+  /** The certificates in use, as text, to tell whether a renewal changed any. */
+  private pem = "";
+  private renewal: Promise<unknown> = Promise.resolve();
+  private readonly listeners: Listeners;
+
+  constructor(private readonly deps: ServingDeps) {
+    const { gateway, onRequest, log, settings } = deps;
+    const certificates = (): Certificates => {
+      if (!this.certificates) throw new Error("The hub is not serving yet.");
+      return this.certificates;
+    };
+    const isTrustedProxy = proxyAddr.compile(settings.trusted_proxy);
+    const addressOf = (request: IncomingMessage): string => {
+      const claimed = request.socket.remoteAddress ? proxyAddr(request, isTrustedProxy) : "";
+      return (isIP(claimed) ? claimed : (request.socket.remoteAddress ?? "")).replace(/^::ffff:/, "");
+    };
+    const upgrades = new Upgrades({ gateway, addressOf, fleetContext: () => certificates().fleetContext });
+    this.listeners = new Listeners({ onRequest, upgrades, certificates, log });
+  }
+
+  /** For use on this machine. */
+  get url(): string {
+    return hubUrlOf(localHost(this.deps.settings.host), this.port);
+  }
+
+  async open(uiPortIsDefault: boolean): Promise<void> {
+    try {
+      await this.loadCertificates();
+      this.port = await this.listeners.open(this.deps.settings, uiPortIsDefault);
+      await this.announce();
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  /** Follows expiry, new addresses, and the operator's files as they are replaced. */
+  run(signal: AbortSignal): Promise<void> {
+    const { clock, log } = this.deps;
+    signal.addEventListener("abort", () => this.listeners.stopAccepting(), { once: true });
+    return every(clock, RENEW_EVERY_MS, signal, () =>
+      this.renew().catch((error) => log.warn("Keeping the current certificate", { error: messageOf(error) })),
+    );
+  }
+
+  renew(): Promise<void> {
+    const renewed = this.renewal.then(async () => {
+      if (!(await this.loadCertificates())) return;
+      this.listeners.renew();
+      await this.announce();
+    });
+    this.renewal = renewed.catch(() => {});
+    return renewed;
+  }
+
+  async close(): Promise<void> {
+    this.listeners.stopAccepting();
+    this.listeners.dropConnections();
+    await this.renewal;
+    await rm(this.deps.paths.running, { force: true });
+  }
+
+  /** True if they have changed. */
+  private async loadCertificates(): Promise<boolean> {
+    const { settings, authority, paths, clock } = this.deps;
+    const fleet = await hubTlsIdentity({ authority, paths, clock, hosts: certifiedHosts(settings) });
+    const own = await readOwnCertificate(settings);
+    const pem = fleet.cert + (own?.cert ?? "");
+    if (pem === this.pem) return false;
+    this.certificates = certificatesOf(fleet, own);
+    this.pem = pem;
+    return true;
+  }
+
+  private async announce(): Promise<void> {
+    if (!this.certificates) return;
+    const { url, port } = this;
+    const running: RunningHub = {
+      url,
+      port,
+      pid: process.pid,
+      certificate_sha256: certificateSha256(this.certificates.presented),
+    };
+    await writeFileDurably(this.deps.paths.running, `${JSON.stringify(running)}\n`);
+  }
+}
