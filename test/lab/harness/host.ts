@@ -77,6 +77,12 @@ export class Host implements Machine {
     return mustRun(["sh", "-ec", script, "sh", ...args], { on: this, scope: this.scope });
   }
 
+  /** The local `address:port` of each connection that this host has open to `port` on any other. */
+  async connectionsTo(port: number): Promise<string[]> {
+    const table = await this.shell('ss -Hnt state established "dport = :$1"', String(port));
+    return table.match(/(?<=^\d+\s+\d+\s+)\S+/gm) ?? [];
+  }
+
   /** Packets vanish both ways, and neither end is told: the link still looks up. */
   cutCable(): Promise<void> {
     return ip("-n", this.plan.switchNamespace, "link", "set", this.plan.switchPort, "nomaster");
