@@ -15,7 +15,7 @@ const HUB_LAYERS = [
 const CONTRACT = "hub/api/contract/";
 const LEAVES = ["hub/errors.ts", "hub/data-dir.ts"];
 const CLI_MAY_IMPORT = ["hub/settings.ts", "hub/data-dir.ts"];
-const CLI_MAY_LOAD_LAZILY = ["hub/hub.ts", "hub/store/restore.ts"];
+const CLI_MAY_LOAD_LAZILY = ["hub/run-hub.ts", "hub/store/restore.ts"];
 
 // Comments and other strings are matched too, only so that nothing inside them passes for an import.
 const TOKEN = new RegExp(

@@ -44,7 +44,7 @@ test.each([
   ["hub/api/contract/a.ts", "hub/api/server.ts", "the API contract imports only"],
   ["hub/errors.ts", "hub/store/a.ts", "a leaf imports only"],
   ["hub/cli/a.ts", "hub/api/server.ts", "the CLI knows the hub only through"],
-  ["hub/cli/a.ts", "hub/hub.ts", "must load it with import()"],
+  ["hub/cli/a.ts", "hub/run-hub.ts", "must load it with import()"],
   ["hub/dashboard/a.tsx", "hub/data-dir.ts", "the dashboard knows the hub only through"],
   ["hub/misc/a.ts", "hub/store/b.ts", "hub/misc/ has no place"],
 ])("%s may not import %s", (file, target, reason) => {
@@ -53,7 +53,7 @@ test.each([
 
 test("the CLI may load the server and the restorer lazily, and nothing else", () => {
   const lazily = (path: string): string[] => findViolations("hub/cli/a.ts", `await import("${path}")`);
-  expect(lazily("../hub.ts")).toEqual([]);
+  expect(lazily("../run-hub.ts")).toEqual([]);
   expect(lazily("../store/restore.ts")).toEqual([]);
   expect(lazily("../store/store.ts")).toHaveLength(1);
 });
