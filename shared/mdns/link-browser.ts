@@ -1,0 +1,210 @@
+import type { Clock } from "../clock.ts";
+import { Alarm } from "./alarm.ts";
+import { Cache } from "./cache.ts";
+import type { Interests } from "./interests.ts";
+import { isOnLink, type Link } from "./links.ts";
+import { type DnsRecord, type Message, type Question, setKey } from "./message.ts";
+import { fold, survivesEncoding } from "./names.ts";
+import type { Endpoint } from "./network.ts";
+import { Backoff, packQueries } from "./queries.ts";
+import { type Instance, resolveHost, resolveService, type Sighting } from "./sightings.ts";
+import type { LinkHandler, Transport } from "./transport.ts";
+
+/** Packets only fill the cache. Events and queries follow in rounds, whose rate no peer can raise. */
+const ROUND_GAP_MS = 100;
+/** A sighting that says nothing new is not repeated sooner, as when a packet comes by two interfaces. */
+const REPEAT_GAP_MS = 1000;
+/** RFC 6763 §6.1: no TXT record means an empty one. We believe it after this many queries. */
+const QUERIES_FOR_TXT = 3;
+
+interface Deps {
+  interests: Interests;
+  emit(event: "seen" | "gone", sighting: Sighting): void;
+  left(link: LinkBrowser): void;
+  transport: Transport;
+  clock: Clock;
+  random(): number;
+}
+
+/** Asks, listens and resolves on one link. What is true on one link says nothing of another (RFC 6762 §14). */
+export class LinkBrowser implements LinkHandler {
+  private readonly cache: Cache;
+  private readonly alarm: Alarm;
+  private standing = new Backoff(Infinity);
+  private readonly unresolved = new Map<
+    string,
+    { instance: Instance; missing: Question[]; backoff: Backoff }
+  >();
+  /** By "service NAME" or "host NAME". */
+  private readonly shown = new Map<string, { sighting: Sighting; at: number }>();
+  /** Names whose records have changed since the last round. True if by word from the peer, not by expiry. */
+  private readonly touched = { instances: new Map<string, boolean>(), hosts: new Map<string, boolean>() };
+  private roundAt = -Infinity;
+  private isStopped = false;
+
+  constructor(
+    private link: Link,
+    private readonly deps: Deps,
+  ) {
+    this.cache = new Cache(deps.random);
+    this.alarm = new Alarm(deps.clock, () => this.runRound());
+  }
+
+  get sightings(): Sighting[] {
+    return [...this.shown.values()].map(({ sighting }) => sighting);
+  }
+
+  /** RFC 6762 §5.2: the first query waits 20 to 120 ms, since many hosts may start at once. */
+  startAsking(): void {
+    const dueAt = this.deps.clock.monotonic() + 20 + 100 * this.deps.random();
+    this.standing = new Backoff(dueAt);
+    for (const entry of this.unresolved.values()) entry.backoff = new Backoff(dueAt);
+    this.roundBy(dueAt);
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    this.alarm.clear();
+  }
+
+  /** RFC 6762 §10.3: on another subnet, what we heard before no longer holds. */
+  change(link: Link): void {
+    this.link = link;
+    this.cache.withdrawWhere(({ source }) => !isOnLink(link, source), this.deps.clock.monotonic());
+    this.startAsking();
+  }
+
+  close(): void {
+    this.stop();
+    this.deps.left(this);
+    for (const key of this.shown.keys()) this.show(key, null, false);
+  }
+
+  /** RFC 6762 §18.1: any response counts, asked for or not. The known answers in a query never do (§7.1). */
+  receive({ kind, answers, additionals }: Message, source: Endpoint): void {
+    if (kind !== "response") return;
+    const now = this.deps.clock.monotonic();
+    // Addresses last: an SRV record in the same packet may be what makes them wanted.
+    const records = [...answers, ...additionals].sort(
+      (a, b) => Number(a.type === "A") - Number(b.type === "A"),
+    );
+    for (const record of records) {
+      if (!this.isWanted(record)) continue;
+      const isAlive = this.cache.put(record, source.address, now);
+      if (isAlive) this.touch(record, true);
+      this.roundBy(isAlive ? now : this.cache.nextDueAt);
+    }
+  }
+
+  private isWanted({ name, type, data }: DnsRecord): boolean {
+    const { interests } = this.deps;
+    if (type === "A") return this.cache.servicesOn(name) !== undefined || interests.watchesHost(name);
+    if (type === "PTR") return interests.instance(data)?.typeName === fold(name);
+    return type !== "NSEC" && interests.instance(name) !== null;
+  }
+
+  private touch({ name, type, data }: DnsRecord, isHeard: boolean): void {
+    const names = type === "A" ? this.touched.hosts : this.touched.instances;
+    const subject = fold(type === "PTR" ? data : name);
+    names.set(subject, isHeard || (names.get(subject) ?? false));
+  }
+
+  private roundBy(at: number): void {
+    if (!this.isStopped) this.alarm.ringBy(Math.max(at, this.roundAt + ROUND_GAP_MS));
+  }
+
+  private runRound(): void {
+    const now = this.deps.clock.monotonic();
+    this.roundAt = now;
+    const { expired, ageing } = this.cache.sweep(now);
+    for (const record of expired) this.touch(record, false);
+    this.reviewTouched(now);
+
+    const questions = ageing
+      .filter((record) => this.isInUse(record))
+      .map(({ name, type }): Question => ({ name, type }));
+    if (this.standing.take(now)) questions.push(...this.deps.interests.standingQuestions);
+    let nextAt = Math.min(this.cache.nextDueAt, this.standing.dueAt);
+    for (const { instance, missing, backoff } of this.unresolved.values()) {
+      if (backoff.take(now)) {
+        questions.push(...missing);
+        if (backoff.timesAsked === QUERIES_FOR_TXT) this.reviewInstance(fold(instance.name), false, now);
+      }
+      nextAt = Math.min(nextAt, backoff.dueAt);
+    }
+    this.ask(questions, now);
+    this.roundBy(nextAt);
+  }
+
+  private reviewTouched(now: number): void {
+    const { hosts, instances } = this.touched;
+    for (const [host, isHeard] of hosts) {
+      for (const { record } of this.cache.servicesOn(host) ?? []) this.touch(record, isHeard);
+      if (this.deps.interests.watchesHost(host)) {
+        this.show(`host ${host}`, resolveHost(this.cache, this.link, host), isHeard);
+      }
+    }
+    for (const [name, isHeard] of instances) this.reviewInstance(name, isHeard, now);
+    hosts.clear();
+    instances.clear();
+  }
+
+  private reviewInstance(name: string, isHeard: boolean, now: number): void {
+    const instance = this.listed(name);
+    const { sighting = null, missing = [] } = instance ? resolveService(this.cache, this.link, instance) : {};
+    const backoff = this.unresolved.get(name)?.backoff ?? new Backoff(now);
+    if (instance && missing.length > 0) this.unresolved.set(name, { instance, missing, backoff });
+    else this.unresolved.delete(name);
+    const isComplete = missing.length === 0 || backoff.timesAsked >= QUERIES_FOR_TXT;
+    this.show(`service ${name}`, isComplete ? sighting : null, isHeard);
+  }
+
+  /** The instance, spelled as its owner spells it, if its type points to it. */
+  private listed(name: string): Instance | null {
+    const { interests } = this.deps;
+    const pointer = this.cache.pointer(interests.instance(name)?.typeName ?? "", name)?.record;
+    return pointer?.type === "PTR" ? interests.instance(pointer.data) : null;
+  }
+
+  private show(key: string, sighting: Sighting | null, isHeard: boolean): void {
+    const before = this.shown.get(key);
+    if (!sighting) {
+      this.shown.delete(key);
+      if (before) this.deps.emit("gone", before.sighting);
+      return;
+    }
+    const at = this.deps.clock.monotonic();
+    const isSame = before && JSON.stringify(before.sighting) === JSON.stringify(sighting);
+    if (isSame && (!isHeard || at - before.at < REPEAT_GAP_MS)) return;
+    this.shown.set(key, { sighting, at });
+    this.deps.emit("seen", sighting);
+  }
+
+  /** RFC 6762 §5.2: a record that nobody is interested in any more is left to expire. */
+  private isInUse(record: DnsRecord): boolean {
+    if (record.type === "SRV" || record.type === "TXT") return this.listed(record.name) !== null;
+    return this.isWanted(record);
+  }
+
+  private ask(wanted: Question[], now: number): void {
+    const askable = wanted.flatMap((question) => this.deps.interests.askable(question));
+    const questions = [...new Map(askable.map((question) => [setKey(question), question])).values()];
+    for (const query of packQueries(questions, (question) => this.knownAnswers(question, now))) {
+      void this.deps.transport.send(this.link, query);
+    }
+  }
+
+  /** RFC 6762 §7.1: those with over half of their life left, and without the cache-flush bit (§10.2). */
+  private knownAnswers(question: Question, now: number): DnsRecord[] {
+    return this.cache.find(question).flatMap(({ record, expiresAt, isWithdrawn }) => {
+      const ttl = Math.floor((expiresAt - now) / 1000);
+      if (isWithdrawn || ttl <= record.ttl / 2 || record.type === "SRV" || record.type === "TXT") return [];
+      // Leaving a pointer out has its owner answer, with the records that we lack or cannot ask for.
+      if (record.type === "PTR") {
+        const label = this.deps.interests.instance(record.data)?.label ?? "";
+        if (!survivesEncoding(label) || this.unresolved.has(fold(record.data))) return [];
+      }
+      return { ...record, ttl, flush: false };
+    });
+  }
+}

@@ -1,0 +1,88 @@
+import { readFileSync } from "node:fs";
+import { isIPv4 } from "node:net";
+import { networkInterfaces } from "node:os";
+
+export interface InterfaceAddress {
+  name: string;
+  address: string;
+  netmask: string;
+  /** False for loopback, for tunnels and for whatever else cannot multicast to neighbours. */
+  multicast: boolean;
+}
+
+/** An interface that mDNS runs on. */
+export interface Link {
+  name: string;
+  /** The address that we send from. */
+  address: string;
+  subnets: { address: string; netmask: string }[];
+  /**
+   * What we publish here (RFC 6762 §6.2): the interface's addresses, and those of any other on the same
+   * subnet. Otherwise a Pi's Ethernet and Wi-Fi would flush each other's address from every cache (§14).
+   */
+  addresses: string[];
+}
+
+const IFF_POINTOPOINT = 0x10;
+const IFF_MULTICAST = 0x1000;
+
+/** The IPv4 addresses of the interfaces that are up and have a carrier. */
+export function readInterfaceAddresses(): InterfaceAddress[] {
+  return Object.entries(networkInterfaces()).flatMap(([label, addresses = []]) => {
+    // "eth0:1" is a label for a further address of eth0.
+    const name = label.replace(/:.*/, "");
+    return addresses
+      .filter(({ address }) => isIPv4(address))
+      .map(({ address, netmask, internal }) => ({
+        name,
+        address,
+        netmask,
+        multicast: !internal && canMulticast(name),
+      }));
+  });
+}
+
+function canMulticast(name: string): boolean {
+  try {
+    const flags = Number(readFileSync(`/sys/class/net/${name}/flags`, "latin1"));
+    return (flags & (IFF_MULTICAST | IFF_POINTOPOINT)) === IFF_MULTICAST;
+  } catch {
+    // Without sysfs, joining the group will tell.
+    return true;
+  }
+}
+
+/** `only` holds interface names and addresses, which are taken at their word. Empty means all that can. */
+export function chooseLinks(all: InterfaceAddress[], only: readonly string[]): Link[] {
+  const chosen = all.filter(({ name, address, multicast }) =>
+    only.length === 0 ? multicast : only.includes(name) || only.includes(address),
+  );
+  const links = new Map<string, Link>();
+  for (const { name, address, netmask } of chosen) {
+    const link = links.get(name) ?? { name, address, subnets: [], addresses: [] };
+    link.subnets.push({ address, netmask });
+    links.set(name, link);
+  }
+  for (const link of links.values()) {
+    link.addresses = [...new Set(chosen.map(({ address }) => address))].filter((own) => isOnLink(link, own));
+  }
+  return [...links.values()];
+}
+
+/**
+ * The links that a packet may have come by. Node does not say which interface received it, so its source
+ * decides. None means that the source is off-link, and RFC 6762 §5.5 and §11 have such packets ignored.
+ */
+export function linksOfSource(links: readonly Link[], source: string): Link[] {
+  const sender = links.find((link) => link.subnets.some(({ address }) => address === source));
+  return sender ? [sender] : links.filter((link) => isOnLink(link, source));
+}
+
+export function isOnLink({ subnets }: Link, other: string): boolean {
+  const bits = toBits(other);
+  return subnets.some(({ address, netmask }) => ((toBits(address) ^ bits) & toBits(netmask)) === 0);
+}
+
+function toBits(address: string): number {
+  return address.split(".").reduce((bits, part) => (bits << 8) | Number(part), 0);
+}

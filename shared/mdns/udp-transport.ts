@@ -1,0 +1,183 @@
+import { type Clock, every } from "../clock.ts";
+import { codeOf, messageOf } from "../errors.ts";
+import type { Logger } from "../log.ts";
+import { Codec } from "./codec.ts";
+import { chooseLinks, type Link, linksOfSource } from "./links.ts";
+import { MDNS_GROUP, MDNS_PORT, type Message } from "./message.ts";
+import type { Endpoint, MdnsSocket, Network } from "./network.ts";
+import { RateCap } from "./rate-cap.ts";
+import type { LinkHandler, Transport } from "./transport.ts";
+
+/** Node has no event for a change of address. */
+export const LINK_POLL_MS = 2000;
+const MAX_QUEUED_SENDS = 1000;
+const GROUP: Endpoint = { address: MDNS_GROUP, port: MDNS_PORT };
+
+export interface TransportStatus {
+  interfaces: { name: string; addresses: string[] }[];
+  /** Cause and remedy, for as long as something is wrong. */
+  error: string | null;
+  /** Packets since the start: accepted, over a rate cap, and off-link, undecodable or from a wrong port. */
+  packets: { received: number; capped: number; ignored: number };
+}
+
+interface Attachment {
+  open: (link: Link) => LinkHandler;
+  handlers: Map<string, LinkHandler>;
+}
+
+/** One socket on port 5353 for all links. Whatever fails is reported, and tried again at the next poll. */
+export class UdpTransport implements Transport {
+  private readonly codec = new Codec();
+  private readonly cap = new RateCap();
+  private readonly attachments = new Set<Attachment>();
+  private readonly packets = { received: 0, capped: 0, ignored: 0 };
+  private socket: MdnsSocket | null = null;
+  private socketIsFor = "";
+  private links: Link[] = [];
+  private error: string | null = null;
+  private sending = Promise.resolve();
+  private queuedSends = 0;
+
+  constructor(
+    private readonly deps: { network: Network; interfaces: readonly string[]; clock: Clock; log: Logger },
+  ) {}
+
+  /** Resolves once the signal has aborted, what was queued has left, and the socket is closed. */
+  async run(signal: AbortSignal): Promise<void> {
+    await this.poll();
+    await every(this.deps.clock, LINK_POLL_MS, signal, () => this.poll());
+    await this.closeSocket();
+  }
+
+  status(): TransportStatus {
+    const interfaces = this.links.map(({ name, subnets }) => ({
+      name,
+      addresses: subnets.map(({ address }) => address),
+    }));
+    return { interfaces, error: this.error, packets: { ...this.packets } };
+  }
+
+  attach(open: (link: Link) => LinkHandler): () => void {
+    const attachment = { open, handlers: new Map(this.links.map((link) => [link.name, open(link)])) };
+    this.attachments.add(attachment);
+    return () => void this.attachments.delete(attachment);
+  }
+
+  send(link: Link, message: Message, to = GROUP): Promise<void> {
+    if (this.queuedSends >= MAX_QUEUED_SENDS) return Promise.resolve();
+    this.queuedSends++;
+    this.sending = this.sending.then(async () => {
+      try {
+        const bytes = await this.codec.encode(message);
+        await this.socket?.send(bytes, link.address, to);
+      } catch (error) {
+        this.deps.log.debug("An mDNS packet was not sent", { interface: link.name, error: messageOf(error) });
+      }
+      this.queuedSends--;
+    });
+    return this.sending;
+  }
+
+  private async poll(): Promise<void> {
+    const { network, interfaces, log } = this.deps;
+    const problems: string[] = [];
+    let joined: Link[] = [];
+    try {
+      const wanted = chooseLinks(network.addresses(), interfaces);
+      await this.fitSocketTo(wanted);
+      if (wanted.length === 0) problems.push(describeNoLink(interfaces));
+      // Each time, because an interface that was unplugged and plugged in between polls has left the group.
+      joined = wanted.filter((link) => this.join(link, problems));
+    } catch (error) {
+      problems.push(describeFailure(error));
+    }
+    const error = problems.join(" ") || null;
+    if (error !== this.error) {
+      if (error) log.warn(error);
+      else log.info("mDNS works again");
+    }
+    this.error = error;
+    this.setLinks(joined);
+  }
+
+  /** A new socket for new links: a membership cannot be dropped once its address has gone. */
+  private async fitSocketTo(links: Link[]): Promise<void> {
+    const purpose = links.map(({ address }) => address).join();
+    if (purpose === this.socketIsFor) return;
+    await this.closeSocket();
+    if (links.length > 0) this.socket = await this.deps.network.open((...packet) => this.receive(...packet));
+    this.socketIsFor = purpose;
+  }
+
+  private async closeSocket(): Promise<void> {
+    await this.sending;
+    this.socket?.close();
+    this.socket = null;
+    this.socketIsFor = "";
+  }
+
+  private join(link: Link, problems: string[]): boolean {
+    try {
+      this.socket?.join(link.address);
+      return true;
+    } catch (error) {
+      const remedy =
+        codeOf(error) === "ENOBUFS"
+          ? "Use fewer interfaces, or raise net.ipv4.igmp_max_memberships."
+          : "Check that it can multicast.";
+      problems.push(`mDNS cannot listen on ${link.name}: ${messageOf(error)}. ${remedy}`);
+      return false;
+    }
+  }
+
+  private setLinks(links: Link[]): void {
+    const before = new Map(this.links.map((link) => [link.name, JSON.stringify(link)]));
+    const changed = links.filter((link) => before.get(link.name) !== JSON.stringify(link));
+    const gone = [...before.keys()].filter((name) => !links.some((link) => link.name === name));
+    this.links = links;
+    for (const { open, handlers } of this.attachments) {
+      for (const name of gone) {
+        handlers.get(name)?.close();
+        handlers.delete(name);
+      }
+      for (const link of changed) {
+        const handler = handlers.get(link.name);
+        if (handler) handler.change(link);
+        else handlers.set(link.name, open(link));
+      }
+    }
+  }
+
+  private receive(bytes: Buffer, source: Endpoint): void {
+    const links = linksOfSource(this.links, source.address);
+    if (links.length > 0 && !this.cap.admits(source.address, bytes.length, this.deps.clock.monotonic())) {
+      this.packets.capped++;
+      return;
+    }
+    const message = links.length > 0 ? this.codec.decode(bytes) : null;
+    // RFC 6762 §6: a response from any other port is silently ignored.
+    if (!message || (message.kind === "response" && source.port !== MDNS_PORT)) {
+      this.packets.ignored++;
+      return;
+    }
+    this.packets.received++;
+    for (const { handlers } of this.attachments) {
+      for (const { name } of links) handlers.get(name)?.receive(message, source);
+    }
+  }
+}
+
+function describeNoLink(only: readonly string[]): string {
+  return only.length === 0
+    ? "mDNS is waiting for a network: no interface that can multicast has an IPv4 address."
+    : `mDNS is waiting for ${only.join(" or ")}: no such interface is up with an IPv4 address. See "ip address".`;
+}
+
+function describeFailure(error: unknown): string {
+  const remedy =
+    codeOf(error) === "EADDRINUSE"
+      ? `Another program will not share UDP port ${MDNS_PORT}. If it is Avahi, set disallow-other-stacks=no.`
+      : "Check that this program may use UDP and netlink sockets.";
+  return `mDNS cannot start, and will keep trying: ${messageOf(error)}. ${remedy}`;
+}
