@@ -30,6 +30,7 @@ export interface SimulatedPiOptions {
   /** By default `exec` succeeds without running anything. */
   handlers?: CommandHandlers;
   clock?: Clock;
+  random?(): number;
   log?: Logger;
 }
 
@@ -78,7 +79,7 @@ export class SimulatedPi implements Machine {
 
   /** Starts dialling, also after `disconnect`. Watch `state` for the outcome. */
   start(): this {
-    const { url, token: text } = this.options;
+    const { url, token: text, random = Math.random } = this.options;
     const { identity, commands, instanceId, clock, log } = this;
     const token = text === undefined ? null : parseJoinToken(text);
     const onState = (state: LinkState): void => {
@@ -90,7 +91,7 @@ export class SimulatedPi implements Machine {
     const { signal } = this.life;
     this.running = this.running.then(async () => {
       if (token) await identity.pinFromToken(token.fleetFingerprint);
-      await stayConnected({ ...link, machine: this, random: Math.random }, signal);
+      await stayConnected({ ...link, machine: this, random }, signal);
     });
     return this;
   }

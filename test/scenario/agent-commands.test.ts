@@ -1,0 +1,179 @@
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { MAX_OUTPUT_BYTES } from "../../shared/protocol/constants.ts";
+import { startAgent } from "../support/programs.ts";
+import { scratchDir } from "../support/scope.ts";
+import { newCommandId, startScriptedHub } from "../support/scripted-hub.ts";
+import { createFleet } from "../support/test-fleet.ts";
+
+async function connectAgent() {
+  const fleet = await createFleet();
+  const hub = await startScriptedHub(await fleet.issue());
+  const agent = startAgent({ url: hub.url, env: { PI_AGENT_TOKEN: fleet.token, COLOUR: "red" } });
+  const dir = scratchDir();
+  // A script that holds until the test lets it go, or has ended and removed the directory.
+  const hold = `while [ -d ${dir} ] && [ ! -e ${dir}/go ]; do sleep 0.05; done`;
+  return {
+    hub,
+    agent,
+    link: await hub.introduced(),
+    dir,
+    hold,
+    release: () => writeFileSync(join(dir, "go"), ""),
+  };
+}
+
+const textOf = (path: string): string => (existsSync(path) ? readFileSync(path, "utf8") : "");
+const isAlive = (pid: number): boolean => /^\d+ \(.*\) [^Z]/.test(textOf(`/proc/${pid}/stat`));
+
+test("a command gives its exit code and output, and never sees the token", async () => {
+  const { link } = await connectAgent();
+  expect(
+    await link.result(link.command({ shell: "echo $COLOUR $PI_AGENT_TOKEN; cat; echo é >&2; exit 3" })),
+  ).toMatchObject({
+    status: "failed",
+    exit_code: 3,
+    stdout: { head: "red\n", bytes: 4, truncated: false },
+    stderr: { head: "é\n", bytes: 3, truncated: false },
+  });
+  expect(await link.result(link.command({ argv: ["echo", "$COLOUR; a  b"] }))).toMatchObject({
+    status: "succeeded",
+    stdout: { head: "$COLOUR; a  b\n" },
+  });
+});
+
+test("a command that cannot run fails alone, with the cause", async () => {
+  const { link } = await connectAgent();
+  const cases: [string, unknown, string][] = [
+    ["teleport", {}, 'no command "teleport"'],
+    ["constructor", {}, 'no command "constructor"'],
+    ["exec", { shell: "true", argv: ["true"] }, "give either shell or argv"],
+    ["exec", { shell: "true", timeout_s: -1 }, "timeout_s"],
+    ["exec", { argv: ["no-such-program"] }, "Cannot start no-such-program: no such program"],
+    ["exec", { shell: "kill -9 $$" }, "killed by SIGKILL"],
+  ];
+  for (const [kind, params, cause] of cases) {
+    const result = await link.result(link.command(params, { kind }));
+    expect(result).toMatchObject({
+      status: "failed",
+      exit_code: null,
+      message: expect.stringContaining(cause),
+    });
+  }
+  await expect(link.output(newCommandId())).rejects.toThrow("does not hold that command");
+  await expect(link.streams.open("hologram", {}).toArray()).rejects.toThrow('kind "hologram"');
+  expect(link.closed).toBe(false);
+});
+
+test("output is cut at the cap, and a stream follows it from the first byte", async () => {
+  const { link, hold, release } = await connectAgent();
+  const id = link.command({ shell: `printf a; ${hold}; yes é | tr -d '\\n' | head -c 3000000` });
+  const live = link.streams.open("output", { command_id: id, channel: "stdout" }).end();
+  const chunks: Buffer[] = [];
+  live.on("data", (chunk) => chunks.push(chunk));
+  await expect.poll(() => chunks.join("")).toBe("a");
+  release();
+  const { stdout } = await link.result(id);
+  expect(stdout).toEqual({ head: `a${"é".repeat(2047)}`, bytes: MAX_OUTPUT_BYTES, truncated: true });
+  const expected = Buffer.from(`a${"é".repeat(MAX_OUTPUT_BYTES)}`).subarray(0, MAX_OUTPUT_BYTES);
+  await expect.poll(() => live.readableEnded).toBe(true);
+  expect(Buffer.concat(chunks).equals(expected)).toBe(true);
+  expect((await link.output(id)).equals(expected)).toBe(true);
+});
+
+test("a timeout ends the command", async () => {
+  const { link } = await connectAgent();
+  const result = await link.result(link.command({ shell: "sleep 300", timeout_s: 0.2 }));
+  expect(result).toMatchObject({ status: "timed_out", exit_code: null });
+});
+
+test("cancelling kills the whole group, even a child that ignores SIGTERM", async () => {
+  const { link, dir, hold } = await connectAgent();
+  const id = link.command({ shell: `sh -c 'trap "" TERM; echo $$ > ${dir}/pid; ${hold}' & wait` });
+  await expect.poll(() => textOf(`${dir}/pid`)).toMatch(/\d\n/);
+  link.send({ type: "cancel", command_id: id });
+  expect((await link.result(id)).status).toBe("cancelled");
+  await expect.poll(() => isAlive(Number(textOf(`${dir}/pid`)))).toBe(false);
+});
+
+test("a command that is cancelled before it arrives is answered, and never runs", async () => {
+  const { link } = await connectAgent();
+  const id = newCommandId();
+  link.send({ type: "cancel", command_id: id });
+  link.command({ shell: "true" }, { id });
+  await link.result(link.command({ shell: "true" }));
+  expect(link.all("result").filter(({ command_id }) => command_id === id)).toMatchObject([
+    { status: "cancelled" },
+  ]);
+});
+
+test("a background child that holds the pipes neither delays the result nor dies of it", async () => {
+  const { link, dir, hold, release } = await connectAgent();
+  const result = await link.result(
+    link.command({ shell: `(${hold}; echo late && touch ${dir}/lived) & echo early` }),
+  );
+  expect(result).toMatchObject({ status: "succeeded", stdout: { head: "early\n" } });
+  release();
+  await expect.poll(() => existsSync(`${dir}/lived`)).toBe(true);
+});
+
+test("a command outlives its link, runs once, and is held across restarts until confirmed", async () => {
+  const { hub, agent, link, dir, hold, release } = await connectAgent();
+  const params = { shell: `echo ran >> ${dir}/runs; ${hold}; seq 5000` };
+  const id = link.command(params);
+  await expect.poll(() => textOf(`${dir}/runs`)).toBe("ran\n");
+  link.socket.terminate();
+
+  const second = await hub.introduced(1);
+  expect(second.hello.held_commands).toEqual([id]);
+  second.command(params, { id });
+  release();
+  const result = await second.result(id);
+  expect(result.status).toBe("succeeded");
+
+  await agent.restart();
+  const third = await hub.introduced(2);
+  expect(third.hello).toMatchObject({ held_commands: [id], journal_id: link.hello.journal_id });
+  expect(await third.result(id)).toEqual(result);
+  expect(String(await third.output(id))).toMatch(/^1\n2\n.*\n5000\n$/s);
+  third.command(params, { id });
+  third.send({ type: "result_ack", command_id: id });
+  third.command(params, { id });
+  await expect.poll(() => readdirSync(join(agent.dataDir, "commands"))).toEqual(["journal-id"]);
+  await third.result(third.command({ shell: "true" }));
+  expect(textOf(`${dir}/runs`)).toBe("ran\n");
+});
+
+test.each([
+  ["SIGKILL", ""],
+  ["SIGTERM", "begun\n"],
+] as const)(
+  "a command under an agent that got %s is interrupted, and not run again",
+  async (signal, head) => {
+    const { hub, agent, link, dir, hold } = await connectAgent();
+    const params = { shell: `echo begun; echo ran >> ${dir}/runs; ${hold}` };
+    const id = link.command(params);
+    await expect.poll(() => textOf(`${dir}/runs`)).toBe("ran\n");
+    expect((await agent.process.stop(signal)).code).toBe(signal === "SIGTERM" ? 0 : null);
+    await agent.restart();
+    const next = await hub.introduced(1);
+    next.command(params, { id });
+    expect(await next.result(id)).toMatchObject({ status: "interrupted", exit_code: null, stdout: { head } });
+    await next.result(next.command({ shell: "true" }));
+    expect(textOf(`${dir}/runs`)).toBe("ran\n");
+  },
+);
+
+test("a second agent on the same data does not call the first one's command interrupted", async () => {
+  const { hub, agent, link, dir, hold, release } = await connectAgent();
+  const id = link.command({ shell: `touch ${dir}/begun; ${hold}` });
+  await expect.poll(() => existsSync(`${dir}/begun`)).toBe(true);
+  startAgent({ url: hub.url, dataDir: agent.dataDir, sysroot: scratchDir() });
+  const twinLink = await hub.introduced(1);
+  await twinLink.settle();
+  expect(twinLink.hello.held_commands).toEqual([id]);
+  expect(twinLink.all("result")).toEqual([]);
+  release();
+  expect((await link.result(id)).status).toBe("succeeded");
+});
