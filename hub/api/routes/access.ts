@@ -1,0 +1,51 @@
+import type { FastifyRequest } from "fastify";
+import type { Auth } from "../../auth/auth.ts";
+import { auditRoutes, type JoinToken, tokenRoutes, userRoutes } from "../contract/access.ts";
+import type { Router } from "../handler.ts";
+import { isLoopback, requestedUrl } from "../origin.ts";
+
+interface AccessRouteDeps {
+  auth: Auth;
+  publicUrl: string | null;
+  reachableUrl: () => string;
+}
+
+/** Users, tokens and the audit log. */
+export function addAccessRoutes(api: Router, { auth, publicUrl, reachableUrl }: AccessRouteDeps): void {
+  const { users, apiTokens, joinTokens, audit } = auth;
+
+  /** An address that works for the caller works for a Pi too, unless it is a loopback one. */
+  function urlForPis(request: FastifyRequest): string {
+    const requested = requestedUrl(request, "https");
+    return publicUrl ?? (requested && !isLoopback(requested) ? requested.origin : reachableUrl());
+  }
+
+  api.handle(userRoutes.list, ({ query }) => users.list(query));
+  api.handle(userRoutes.create, async ({ actor, body }) => ({ data: await users.create(actor, body) }));
+  api.handle(userRoutes.update, async ({ actor, session, params, body }) => ({
+    data: await users.update(actor, params.id, body, session),
+  }));
+  api.handle(userRoutes.remove, ({ actor, params }) => users.remove(actor, params.id));
+
+  api.handle(tokenRoutes.listApi, ({ query }) => apiTokens.list(query));
+  api.handle(tokenRoutes.createApi, async ({ actor, body }) => ({
+    data: await apiTokens.create(actor, body),
+  }));
+  api.handle(tokenRoutes.removeApi, ({ actor, params }) => apiTokens.revoke(actor, params.id));
+
+  api.handle(tokenRoutes.listJoin, ({ query }) => joinTokens.list(query));
+  api.handle(tokenRoutes.createJoin, async ({ actor, body, request }) => {
+    const controller_url = urlForPis(request);
+    const created = await joinTokens.create(actor, body);
+    return { data: { ...created, controller_url, command: joinCommand(created, controller_url) } };
+  });
+  api.handle(tokenRoutes.removeJoin, ({ actor, params }) => joinTokens.revoke(actor, params.id));
+
+  api.handle(auditRoutes.list, ({ query }) => audit.list(query));
+}
+
+function joinCommand({ node_type, token }: JoinToken & { token: string }, url: string): string {
+  if (node_type === "controller") return `pi-controller --join-token ${token}`;
+  // A shell would read the brackets of an IPv6 address as a pattern.
+  return `pi-agent --controller-url ${url.includes("[") ? `'${url}'` : url} --token ${token}`;
+}

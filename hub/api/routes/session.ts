@@ -1,0 +1,93 @@
+import type { Clock } from "../../../shared/clock.ts";
+import type { Logger } from "../../../shared/log.ts";
+import type { Auth } from "../../auth/auth.ts";
+import { Refusal } from "../../errors.ts";
+import { sessionCookie } from "../caller.ts";
+import { sessionRoutes } from "../contract/access.ts";
+import type { Router } from "../handler.ts";
+import { requestedUrl } from "../origin.ts";
+import { SignInLimiter } from "../sign-in-limiter.ts";
+
+interface SessionRouteDeps {
+  auth: Auth;
+  clock: Clock;
+  log: Logger;
+  publicUrl: string | null;
+  reachableUrl: () => string;
+}
+
+export function addSessionRoutes(
+  api: Router,
+  { auth, clock, log, publicUrl, reachableUrl }: SessionRouteDeps,
+): void {
+  const { users, sessions } = auth;
+  const limiter = new SignInLimiter(clock);
+
+  api.handle(sessionRoutes.signIn, async ({ body: { name, password }, request, reply }) => {
+    // Read now: a socket that closes during the check forgets its address.
+    const address = request.ip ?? "";
+    const user = await limiter.attempt(address, name, () => users.withPassword(name, password));
+    const begun = user && (await sessions.begin(user, address));
+    if (!begun) {
+      // Without the name, since people type passwords into that field.
+      log.warn("A sign-in failed", { address });
+      throw new Refusal(
+        "unauthorized",
+        "The name or the password is wrong. Without a password, use a link from `pi-controller sign-in-link`.",
+      );
+    }
+    reply.header("set-cookie", sessionCookie(begun.secret));
+    return { data: begun.identity };
+  });
+
+  api.handle(sessionRoutes.current, ({ actor }) => ({ data: actor }));
+
+  api.handle(sessionRoutes.signOut, async ({ actor, session, reply }) => {
+    if (!session)
+      throw new Refusal("unprocessable", "An API token has no session to end. Revoke the token instead.");
+    await sessions.end(actor, session);
+    reply.header("set-cookie", sessionCookie(null));
+  });
+
+  api.handle(sessionRoutes.changePassword, async ({ actor, session, body, request }) => {
+    if (!session)
+      throw new Refusal(
+        "unprocessable",
+        "An API token has no password. Set a user's with PATCH /api/v1/users/:id.",
+      );
+    if (session.began_with !== "link") {
+      const current = body.current_password;
+      if (current === undefined)
+        throw new Refusal(
+          "bad_request",
+          "current_password is required, unless a sign-in link began the session.",
+        );
+      if (
+        !(await limiter.attempt(request.ip ?? "", actor.name, () => users.withPassword(actor.name, current)))
+      )
+        throw new Refusal(
+          "forbidden",
+          "The current password is wrong. If it is lost, ask an admin for a sign-in link.",
+        );
+    }
+    await users.update(actor, actor.id, { password: body.password }, session);
+  });
+
+  api.handle(sessionRoutes.createLink, async ({ actor, body, request }) => {
+    const { path, expires_at } = await sessions.createLink(actor, body.user);
+    const base = publicUrl ?? requestedUrl(request) ?? reachableUrl();
+    return { data: { url: new URL(path, base).href, expires_at } };
+  });
+
+  api.handle(sessionRoutes.followLink, async ({ params, request, reply }) => {
+    // A browser may fetch an address while it is still being typed. Refused, it asks again for the visit.
+    if (request.headers["sec-purpose"]?.includes("prefetch"))
+      throw new Refusal("forbidden", "A sign-in link works once, so it cannot be prefetched. Open it.");
+    reply.header("location", "/");
+    // Link checkers and previews send HEAD.
+    if (request.method === "HEAD") return;
+    const begun = await sessions.spendLink(params.code, request.ip ?? "");
+    if (begun) reply.header("set-cookie", sessionCookie(begun.secret));
+    else reply.header("location", "/?sign_in=expired");
+  });
+}

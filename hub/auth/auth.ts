@@ -1,0 +1,115 @@
+import { type Clock, every } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+import { readTextIfPresent, writeFileDurably } from "../../shared/files.ts";
+import type { Logger } from "../../shared/log.ts";
+import { newToken, parseToken, type TokenKind } from "../../shared/trust/token.ts";
+import type { DataPaths } from "../data-dir.ts";
+import type { Collection } from "../store/collection.ts";
+import type { Store } from "../store/store.ts";
+import { ApiTokens, apiTokenRecords } from "./api-tokens.ts";
+import { Audit, auditEntries, THE_HUB } from "./audit.ts";
+import { Authority, fleetTrust } from "./authority.ts";
+import { JoinTokens, joinTokenRecords } from "./join-tokens.ts";
+import { Passwords } from "./passwords.ts";
+import { secrets } from "./secrets.ts";
+import { Sessions } from "./sessions.ts";
+import { sessionRecords, signInLinks, userRecords } from "./user-records.ts";
+import { Users } from "./users.ts";
+
+export const AUTH_COLLECTIONS: readonly Collection<unknown>[] = [
+  auditEntries,
+  secrets,
+  fleetTrust,
+  userRecords,
+  sessionRecords,
+  signInLinks,
+  apiTokenRecords,
+  joinTokenRecords,
+];
+
+/** Every record whose change can take a caller's access away. */
+export const CREDENTIAL_COLLECTIONS: readonly Collection<unknown>[] = [
+  userRecords,
+  sessionRecords,
+  apiTokenRecords,
+];
+
+const PRUNE_EVERY_MS = 3600 * 1000;
+
+export interface Auth {
+  /** Whether this start made the first user. */
+  firstStart: boolean;
+  audit: Audit;
+  authority: Authority;
+  users: Users;
+  sessions: Sessions;
+  apiTokens: ApiTokens;
+  joinTokens: JoinTokens;
+  /** A leader service: removes expired sessions, links and tokens. They stop working without it. */
+  run(signal: AbortSignal): Promise<void>;
+}
+
+interface AuthOptions {
+  store: Store;
+  clock: Clock;
+  log: Logger;
+  paths: DataPaths;
+}
+
+/** Makes whatever is missing, step by step, so a first start that was cut short finishes at the next. */
+export async function openAuth({ store, clock, log, paths }: AuthOptions): Promise<Auth> {
+  const audit = new Audit(store, clock);
+  const authority = new Authority({ store, audit, paths });
+  await authority.open();
+
+  const apiTokens = new ApiTokens({ store, clock, audit, authority });
+  const adminToken = await keepTokenFile(paths.adminToken, "api", authority, async () => {
+    return (await apiTokens.create(THE_HUB, { name: "admin-token", role: "admin" })).token;
+  });
+  if (!apiTokens.inspect(adminToken).valid)
+    log.warn(
+      `The token in ${paths.adminToken} was revoked. For a new one, delete the file and restart the hub.`,
+    );
+
+  const localAgentToken = await keepTokenFile(paths.localAgentToken, "join", authority, async () =>
+    newToken("join", authority.fingerprint),
+  );
+  const joinTokens = new JoinTokens({ store, clock, audit, authority, localAgentToken });
+
+  const sessions = new Sessions({ store, clock, audit });
+  const users = new Users({ store, clock, audit, passwords: new Passwords() });
+  const firstStart = store.all(userRecords).length === 0;
+  if (firstStart) await users.create(THE_HUB, { name: "admin", role: "admin" });
+
+  const prune = async (): Promise<void> => {
+    try {
+      for (const holder of [sessions, apiTokens, joinTokens]) await holder.prune();
+    } catch (error) {
+      log.warn("Cannot remove expired sessions and tokens", { error: messageOf(error) });
+    }
+  };
+  const run = (signal: AbortSignal): Promise<void> => every(clock, PRUNE_EVERY_MS, signal, prune);
+  return { firstStart, audit, authority, users, sessions, apiTokens, joinTokens, run };
+}
+
+/** The file's token. A new one replaces a file that is missing, damaged or left over from another fleet. */
+async function keepTokenFile(
+  path: string,
+  kind: TokenKind,
+  authority: Authority,
+  make: () => Promise<string>,
+): Promise<string> {
+  const kept = (await readTextIfPresent(path))?.trim() ?? "";
+  if (isTokenOfFleet(kind, kept, authority)) return kept;
+  const token = await make();
+  await writeFileDurably(path, `${token}\n`);
+  return token;
+}
+
+function isTokenOfFleet(kind: TokenKind, text: string, authority: Authority): boolean {
+  try {
+    return authority.isTrustedBy(parseToken(kind, text).fleetFingerprint);
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,105 @@
+import { createPrivateKey, createPublicKey } from "node:crypto";
+import { readTextIfPresent, writeFileDurably } from "../../shared/files.ts";
+import { fingerprintOf } from "../../shared/trust/fingerprint.ts";
+import { followTrustChain, signTrustUpdate, type TrustUpdate } from "../../shared/trust/trust-chain.ts";
+import type { DataPaths } from "../data-dir.ts";
+import type { Collection, Reader } from "../store/collection.ts";
+import type { Store } from "../store/store.ts";
+import { type Actor, type Audit, THE_HUB } from "./audit.ts";
+import type { CertifiedKey, Validity } from "./certificates.ts";
+import { secrets } from "./secrets.ts";
+
+interface FleetTrust {
+  certificate: string;
+  fingerprint: string;
+  /** Oldest first. */
+  updates: TrustUpdate[];
+}
+
+export const fleetTrust: Collection<FleetTrust> = { name: "trust", kept: "memory" };
+const FLEET = "fleet";
+const FLEET_KEY = "fleet_key";
+
+/** Right whatever the clock says. RFC 5280 section 4.1.2.5 gives this end to "no expiry". */
+export const ALWAYS_VALID: Validity = { notBefore: new Date(0), notAfter: new Date("9999-12-31T23:59:59Z") };
+
+/** The fleet CA: the key that agents and tokens pin, and the chain that leads to it from earlier ones. */
+export class Authority {
+  private fileWritten: Promise<void> = Promise.resolve();
+
+  constructor(private readonly deps: { store: Store; audit: Audit; paths: DataPaths }) {}
+
+  async open(): Promise<void> {
+    if (!this.deps.store.get(fleetTrust, FLEET)) await this.rotate(THE_HUB);
+    else await this.writeCertificateFile();
+  }
+
+  get fingerprint(): string {
+    return this.trust.fingerprint;
+  }
+
+  get trustUpdates(): TrustUpdate[] {
+    return this.trust.updates;
+  }
+
+  /** In PEM. */
+  get certificate(): string {
+    return this.trust.certificate;
+  }
+
+  /** Whether whoever pins this fingerprint trusts this fleet, at once or through the chain. */
+  isTrustedBy(pin: string): boolean {
+    return followTrustChain(pin, this.trustUpdates) === this.fingerprint;
+  }
+
+  async rotate(actor: Actor): Promise<void> {
+    const { createFleetCa } = await import("./certificates.ts");
+    const { key, certificate } = await createFleetCa(ALWAYS_VALID);
+    const fingerprint = fingerprintOf(createPublicKey(key));
+    await this.deps.store.transact((tx) => {
+      const before = tx.get(fleetTrust, FLEET);
+      const updates = before
+        ? [...before.updates, signTrustUpdate(createPrivateKey(fleetKeyIn(tx)), fingerprint)]
+        : [];
+      tx.put(secrets, FLEET_KEY, { value: key });
+      tx.put(fleetTrust, FLEET, { certificate, fingerprint, updates });
+      this.deps.audit.record(tx, actor, before ? "trust.rotate" : "trust.create", fingerprint);
+    });
+    await this.writeCertificateFile();
+  }
+
+  onChange(signal: AbortSignal, listener: () => void): void {
+    this.deps.store.watch(fleetTrust, signal, () => listener());
+  }
+
+  /** `certificate` is the leaf followed by the CA that signed it. */
+  async certifyHub(hosts: readonly string[], validity: Validity): Promise<CertifiedKey> {
+    const { createHubCertificate } = await import("./certificates.ts");
+    const fleetCa = { key: fleetKeyIn(this.deps.store), certificate: this.certificate };
+    const leaf = await createHubCertificate(fleetCa, hosts, validity);
+    return { key: leaf.key, certificate: leaf.certificate + fleetCa.certificate };
+  }
+
+  private get trust(): FleetTrust {
+    const trust = this.deps.store.get(fleetTrust, FLEET);
+    if (!trust) throw new Error("The fleet CA is used before it was opened.");
+    return trust;
+  }
+
+  /** One write at a time, so that the newest certificate is the one that stays. */
+  private writeCertificateFile(): Promise<void> {
+    const path = this.deps.paths.fleetCertificate;
+    const write = async (): Promise<void> => {
+      if ((await readTextIfPresent(path)) !== this.certificate)
+        await writeFileDurably(path, this.certificate, 0o644);
+    };
+    this.fileWritten = this.fileWritten.then(write, write);
+    return this.fileWritten;
+  }
+}
+
+function fleetKeyIn(reader: Reader): string {
+  const key = reader.get(secrets, FLEET_KEY);
+  if (!key) throw new Error("The database holds no fleet key. Restore a backup.");
+  return key.value;
+}

@@ -1,0 +1,103 @@
+import { type Clock, timestamp } from "../../shared/clock.ts";
+import { newToken } from "../../shared/trust/token.ts";
+import type { JoinToken } from "../api/contract/access.ts";
+import { type Page, type PageQuery, pageOf } from "../api/contract/route.ts";
+import { Refusal } from "../errors.ts";
+import type { Collection, Reader } from "../store/collection.ts";
+import type { Store } from "../store/store.ts";
+import type { Transaction } from "../store/transaction.ts";
+import { type Actor, type Audit, actorLabel } from "./audit.ts";
+import type { Authority } from "./authority.ts";
+import { deleteAll, EXPIRED_TOKENS_KEPT_MS, hasExpired } from "./expiry.ts";
+import { hashSecret } from "./secrets.ts";
+
+export type JoinTokenRecord = JoinToken & { hash: string };
+export type JoinTokenVerdict = { valid: true; token: JoinTokenRecord } | { valid: false; reason: string };
+type NewJoinToken = Pick<JoinToken, "node_type" | "tags"> & {
+  expires_in_s: number;
+  max_uses?: number | null;
+};
+
+export const joinTokenRecords: Collection<JoinTokenRecord, "hash"> = {
+  name: "join_tokens",
+  kept: "memory",
+  indexes: { hash: (token) => [token.hash] },
+};
+
+interface JoinTokenDeps {
+  store: Store;
+  clock: Clock;
+  audit: Audit;
+  authority: Authority;
+  localAgentToken: string;
+}
+
+const viewOf = ({ hash: _, ...token }: JoinTokenRecord): JoinToken => token;
+
+export class JoinTokens {
+  constructor(private readonly deps: JoinTokenDeps) {}
+
+  /** Whether the text enrols an agent. To spend it, read through the transaction that will. */
+  inspect(reader: Reader, text: string): JoinTokenVerdict {
+    const [token] = reader.find(joinTokenRecords, "hash", hashSecret(text));
+    if (!token) return { valid: false, reason: "The join token is unknown to this hub, or was revoked." };
+    if (token.node_type === "controller")
+      return { valid: false, reason: "The join token is for a controller, not for an agent." };
+    if (hasExpired(token, this.deps.clock))
+      return { valid: false, reason: `The join token expired at ${token.expires_at}.` };
+    if (token.max_uses !== null && token.uses >= token.max_uses)
+      return { valid: false, reason: "The join token is spent: it has been used as often as it allows." };
+    return { valid: true, token };
+  }
+
+  spend(tx: Transaction, token: JoinTokenRecord): void {
+    tx.put(joinTokenRecords, token.id, { ...token, uses: token.uses + 1 });
+  }
+
+  /** Only a process that can read this hub's data directory knows that token. */
+  isLocalAgentToken(text: string): boolean {
+    // Comparing hashes gives away nothing about the secret, however long it takes.
+    return hashSecret(text) === hashSecret(this.deps.localAgentToken);
+  }
+
+  list(query: PageQuery): Page<JoinToken> {
+    const all = this.deps.store.all(joinTokenRecords).sort((a, b) => a.id - b.id);
+    return pageOf(all, query, viewOf);
+  }
+
+  create(actor: Actor, wanted: NewJoinToken): Promise<JoinToken & { token: string }> {
+    const { store, clock, audit, authority } = this.deps;
+    const { node_type, expires_in_s, max_uses = node_type === "controller" ? 1 : null } = wanted;
+    const token = newToken("join", authority.fingerprint);
+    const expires_at = timestamp(clock, expires_in_s);
+    const terms = { node_type, tags: [...new Set(wanted.tags)], max_uses, expires_at };
+    return store.transact((tx) => {
+      const id = tx.nextId(joinTokenRecords);
+      const view = { id, ...terms, uses: 0, created_by: actorLabel(actor), created_at: timestamp(clock) };
+      tx.put(joinTokenRecords, id, { ...view, hash: hashSecret(token) });
+      audit.record(tx, actor, "join_token.create", String(id), terms);
+      return { ...view, token };
+    });
+  }
+
+  revoke(actor: Actor, id: number): Promise<void> {
+    return this.deps.store.transact((tx) => {
+      if (!tx.get(joinTokenRecords, id))
+        throw new Refusal("not_found", `There is no join token ${id}. GET /api/v1/join-tokens lists them.`);
+      tx.delete(joinTokenRecords, id);
+      this.deps.audit.record(tx, actor, "join_token.revoke", String(id));
+    });
+  }
+
+  prune(): Promise<void> {
+    const { store, clock } = this.deps;
+    const old = store
+      .all(joinTokenRecords)
+      .filter((token) => hasExpired(token, clock, EXPIRED_TOKENS_KEPT_MS));
+    return deleteAll(
+      store,
+      joinTokenRecords,
+      old.map((token) => token.id),
+    );
+  }
+}

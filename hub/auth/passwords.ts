@@ -1,0 +1,55 @@
+import { randomBytes, scrypt, timingSafeEqual } from "node:crypto";
+import { Refusal } from "../errors.ts";
+
+/** The cost is kept with each hash, so that it can be raised later. */
+export interface PasswordHash {
+  scrypt: { N: number; r: number; p: number };
+  salt: string;
+  hash: string;
+}
+
+// One of OWASP's equivalent settings. It takes 32 MB for each hash in progress.
+const COST = { N: 2 ** 15, r: 8, p: 3 };
+const HASH_BYTES = 32;
+// Node's pool has four threads, and file access needs some of them.
+const MAX_RUNNING = 2;
+const MAX_WAITING = 64;
+
+export class Passwords {
+  private running = 0;
+  private readonly waiting: (() => void)[] = [];
+
+  async hash(password: string): Promise<PasswordHash> {
+    const salt = randomBytes(16).toString("base64");
+    return { scrypt: COST, salt, hash: (await this.derive(password, salt, COST)).toString("base64") };
+  }
+
+  /** Takes as long without a hash as with one, so that timing does not tell which users exist. */
+  async matches(password: string, known: PasswordHash | null): Promise<boolean> {
+    const derived = await this.derive(password, known?.salt ?? "", known?.scrypt ?? COST);
+    return known !== null && timingSafeEqual(derived, Buffer.from(known.hash, "base64"));
+  }
+
+  private async derive(password: string, salt: string, cost: PasswordHash["scrypt"]): Promise<Buffer> {
+    await this.takeTurn();
+    try {
+      return await new Promise((resolve, reject) => {
+        // Keyboards differ in how they compose an accented letter.
+        const text = password.normalize("NFKC");
+        scrypt(text, salt, HASH_BYTES, { ...cost, maxmem: 256 * cost.N * cost.r }, (error, derived) =>
+          error ? reject(error) : resolve(derived),
+        );
+      });
+    } finally {
+      const next = this.waiting.shift();
+      if (next) next();
+      else this.running--;
+    }
+  }
+
+  private async takeTurn(): Promise<void> {
+    if (this.running < MAX_RUNNING) this.running++;
+    else if (this.waiting.length < MAX_WAITING) await new Promise<void>((go) => this.waiting.push(go));
+    else throw new Refusal("unavailable", "The hub is busy checking other passwords. Try again in a moment.");
+  }
+}

@@ -1,0 +1,117 @@
+import { randomBytes } from "node:crypto";
+import { type Clock, timestamp } from "../../shared/clock.ts";
+import type { Identity } from "../api/contract/access.ts";
+import { Refusal } from "../errors.ts";
+import type { Store } from "../store/store.ts";
+import type { Transaction } from "../store/transaction.ts";
+import type { Actor, Audit } from "./audit.ts";
+import { deleteAll, hasExpired } from "./expiry.ts";
+import { hashSecret } from "./secrets.ts";
+import {
+  addPass,
+  admins,
+  type Pass,
+  type SessionRecord,
+  sessionRecords,
+  signInLinks,
+  type UserRecord,
+  userNamed,
+  userRecords,
+} from "./user-records.ts";
+
+export const SESSION_LIFETIME_S = 30 * 24 * 3600;
+const LINK_LIFETIME_S = 3600;
+
+export interface NewSession {
+  /** For the cookie. */
+  secret: string;
+  identity: Identity;
+}
+
+const newSecret = (): string => randomBytes(24).toString("hex");
+const identityOf = ({ id, name, role }: UserRecord): Identity => ({ kind: "user", id, name, role });
+
+/** Dashboard sessions, and the one-time links that begin one. Using a session writes nothing. */
+export class Sessions {
+  constructor(private readonly deps: { store: Store; clock: Clock; audit: Audit }) {}
+
+  /** The role is the user's present one, not that at sign-in. */
+  find(secret: string): { identity: Identity; session: SessionRecord } | null {
+    const { store, clock } = this.deps;
+    const session = store.get(sessionRecords, hashSecret(secret));
+    if (!session || hasExpired(session, clock)) return null;
+    const user = store.get(userRecords, session.user_id);
+    return user ? { identity: identityOf(user), session } : null;
+  }
+
+  /** For a user whose password was just checked. Null if that password was replaced during the check. */
+  begin(checked: UserRecord, address: string): Promise<NewSession | null> {
+    return this.deps.store.transact((tx) => {
+      const user = tx.get(userRecords, checked.id);
+      if (!user || user.password?.hash !== checked.password?.hash) return null;
+      return this.add(tx, user, "password", address);
+    });
+  }
+
+  end(actor: Actor, session: SessionRecord): Promise<void> {
+    return this.deps.store.transact((tx) => {
+      tx.delete(sessionRecords, session.hash);
+      this.deps.audit.record(tx, actor, "session.end", actor.name);
+    });
+  }
+
+  /** For the first admin, unless a user is named. */
+  createLink(actor: Actor, userName?: string): Promise<{ path: string; expires_at: string }> {
+    const { store, clock, audit } = this.deps;
+    return store.transact((tx) => {
+      const user = userName === undefined ? admins(tx)[0] : userNamed(tx, userName);
+      if (!user)
+        throw new Refusal(
+          "not_found",
+          `There is no user named "${userName}". Check the name, or add the user.`,
+        );
+      const code = newSecret();
+      const expires_at = timestamp(clock, LINK_LIFETIME_S);
+      addPass(tx, signInLinks, { hash: hashSecret(code), user_id: user.id, expires_at });
+      audit.record(tx, actor, "sign_in_link.create", user.name, { expires_at });
+      return { path: `/sign-in/${code}`, expires_at };
+    });
+  }
+
+  /** Null if the link is unknown, spent or expired. */
+  spendLink(code: string, address: string): Promise<NewSession | null> {
+    return this.deps.store.transact((tx) => {
+      const link = tx.get(signInLinks, hashSecret(code));
+      const user = link && tx.get(userRecords, link.user_id);
+      if (!link || !user || hasExpired(link, this.deps.clock)) return null;
+      tx.delete(signInLinks, link.hash);
+      return this.add(tx, user, "link", address);
+    });
+  }
+
+  async prune(): Promise<void> {
+    const { store, clock } = this.deps;
+    for (const collection of [sessionRecords, signInLinks]) {
+      const expired = store.all<Pass>(collection).filter((pass) => hasExpired(pass, clock));
+      await deleteAll(
+        store,
+        collection,
+        expired.map((pass) => pass.hash),
+      );
+    }
+  }
+
+  private add(
+    tx: Transaction,
+    user: UserRecord,
+    began_with: SessionRecord["began_with"],
+    address: string,
+  ): NewSession {
+    const secret = newSecret();
+    const identity = identityOf(user);
+    const expires_at = timestamp(this.deps.clock, SESSION_LIFETIME_S);
+    addPass(tx, sessionRecords, { hash: hashSecret(secret), user_id: user.id, expires_at, began_with });
+    this.deps.audit.record(tx, identity, "session.begin", user.name, { began_with, address });
+    return { secret, identity };
+  }
+}

@@ -1,0 +1,75 @@
+import type { Role } from "../api/contract/route.ts";
+import { Refusal } from "../errors.ts";
+import type { Collection, Reader } from "../store/collection.ts";
+import type { Transaction } from "../store/transaction.ts";
+import type { PasswordHash } from "./passwords.ts";
+
+export interface UserRecord {
+  id: number;
+  name: string;
+  role: Role;
+  password: PasswordHash | null;
+  created_at: string;
+}
+
+/** A secret that stands for a user until it expires. Its hash is its key. */
+export interface Pass {
+  hash: string;
+  user_id: number;
+  expires_at: string;
+}
+
+export interface SessionRecord extends Pass {
+  began_with: "password" | "link";
+}
+
+/** Names that differ only in case or in how a letter is composed are one name. */
+export const foldName = (name: string): string => name.trim().normalize("NFKC").toLowerCase();
+
+export const userRecords: Collection<UserRecord, "name"> = {
+  name: "users",
+  kept: "memory",
+  indexes: { name: (user) => [foldName(user.name)] },
+};
+
+const byUser = { kept: "memory", indexes: { user: (pass: Pass) => [String(pass.user_id)] } } as const;
+export const sessionRecords: Collection<SessionRecord, "user"> = { name: "sessions", ...byUser };
+export const signInLinks: Collection<Pass, "user"> = { name: "sign_in_links", ...byUser };
+
+// Low enough that one transaction can end all of a user's sessions and links.
+export const MAX_PASSES_PER_USER = 40;
+
+export function userNamed(reader: Reader, name: string): UserRecord | undefined {
+  return reader.find(userRecords, "name", foldName(name))[0];
+}
+
+export function userWithId(reader: Reader, id: number): UserRecord {
+  const user = reader.get(userRecords, id);
+  if (!user) throw new Refusal("not_found", `There is no user ${id}. GET /api/v1/users lists them.`);
+  return user;
+}
+
+/** Oldest first. */
+export function admins(reader: Reader): UserRecord[] {
+  return reader
+    .all(userRecords)
+    .filter((user) => user.role === "admin")
+    .sort((a, b) => a.id - b.id);
+}
+
+/** At the limit, the user's oldest pass of this kind makes room. */
+export function addPass<T extends Pass>(tx: Transaction, collection: Collection<T, "user">, pass: T): void {
+  const newestFirst = tx
+    .find(collection, "user", String(pass.user_id))
+    .sort((a, b) => Date.parse(b.expires_at) - Date.parse(a.expires_at));
+  for (const surplus of newestFirst.slice(MAX_PASSES_PER_USER - 1)) tx.delete(collection, surplus.hash);
+  tx.put(collection, pass.hash, pass);
+}
+
+/** Ends a user's sessions and unspent links. */
+export function endPasses(tx: Transaction, userId: number, except?: Pass): void {
+  for (const collection of [sessionRecords, signInLinks]) {
+    for (const { hash } of tx.find<Pass, "user">(collection, "user", String(userId)))
+      if (hash !== except?.hash) tx.delete(collection, hash);
+  }
+}

@@ -1,0 +1,94 @@
+import { type Clock, timestamp } from "../../shared/clock.ts";
+import type { User } from "../api/contract/access.ts";
+import { type Page, type PageQuery, pageOf, type Role } from "../api/contract/route.ts";
+import { Refusal } from "../errors.ts";
+import type { Reader } from "../store/collection.ts";
+import type { Store } from "../store/store.ts";
+import type { Actor, Audit } from "./audit.ts";
+import type { Passwords } from "./passwords.ts";
+import {
+  admins,
+  endPasses,
+  type SessionRecord,
+  sessionRecords,
+  type UserRecord,
+  userNamed,
+  userRecords,
+  userWithId,
+} from "./user-records.ts";
+
+interface UserChanges {
+  role?: Role;
+  password?: string;
+}
+
+export class Users {
+  constructor(private readonly deps: { store: Store; clock: Clock; audit: Audit; passwords: Passwords }) {}
+
+  list(query: PageQuery): Page<User> {
+    const all = this.deps.store.all(userRecords).sort((a, b) => a.id - b.id);
+    return pageOf(all, query, viewOf);
+  }
+
+  async create(
+    actor: Actor,
+    { name, role, password }: UserChanges & Pick<User, "name" | "role">,
+  ): Promise<User> {
+    const { store, clock, audit, passwords } = this.deps;
+    const hashed = password === undefined ? null : await passwords.hash(password);
+    return store.transact((tx) => {
+      if (userNamed(tx, name))
+        throw new Refusal("conflict", `There is a user named "${name}" already. Choose another name.`);
+      const user = { id: tx.nextId(userRecords), name, role, password: hashed, created_at: timestamp(clock) };
+      tx.put(userRecords, user.id, user);
+      audit.record(tx, actor, "user.create", name, { id: user.id, role });
+      return viewOf(user);
+    });
+  }
+
+  /** A new password ends the user's sessions, except for `from`: the one that asks for the change. */
+  async update(actor: Actor, id: number, changes: UserChanges, from?: SessionRecord): Promise<User> {
+    const { store, audit, passwords } = this.deps;
+    const password = changes.password === undefined ? null : await passwords.hash(changes.password);
+    return store.transact((tx) => {
+      // Hashing takes a while, and a session that was ended meanwhile must not take the account back.
+      if (from && !tx.get(sessionRecords, from.hash))
+        throw new Refusal("unauthorized", "This session has ended. Sign in again.");
+      const before = userWithId(tx, id);
+      const role = changes.role ?? before.role;
+      if (role === before.role && !password) return viewOf(before);
+      if (role !== "admin") assertNotLastAdmin(tx, before);
+      const user = { ...before, role, password: password ?? before.password };
+      tx.put(userRecords, id, user);
+      if (password) endPasses(tx, id, from);
+      audit.record(tx, actor, "user.update", user.name, { id, role, password_changed: password !== null });
+      return viewOf(user);
+    });
+  }
+
+  remove(actor: Actor, id: number): Promise<void> {
+    return this.deps.store.transact((tx) => {
+      const user = userWithId(tx, id);
+      assertNotLastAdmin(tx, user);
+      tx.delete(userRecords, id);
+      endPasses(tx, id);
+      this.deps.audit.record(tx, actor, "user.remove", user.name, { id });
+    });
+  }
+
+  /** The user, if the name and the password belong together. */
+  async withPassword(name: string, password: string): Promise<UserRecord | null> {
+    const user = userNamed(this.deps.store, name);
+    const matches = await this.deps.passwords.matches(password, user?.password ?? null);
+    return user && matches ? user : null;
+  }
+}
+
+function assertNotLastAdmin(reader: Reader, user: UserRecord): void {
+  if (user.role === "admin" && admins(reader).length === 1)
+    throw new Refusal("conflict", `"${user.name}" is the last admin. Make another user an admin first.`);
+}
+
+function viewOf({ id, name, role, password, created_at }: UserRecord): User {
+  return { id, name, role, has_password: password !== null, created_at };
+}
