@@ -1,0 +1,169 @@
+import type { IncomingMessage } from "node:http";
+import { Agent, request } from "node:https";
+import type { Duplex } from "node:stream";
+import { text as readText } from "node:stream/consumers";
+import type { TLSSocket } from "node:tls";
+import { UsageError } from "../../../shared/errors.ts";
+import type { ErrorBody, Page } from "../../api/contract/route.ts";
+import {
+  API_PREFIX,
+  type DataOf,
+  type InputOf,
+  type ListRouteName,
+  MAX_PAGE_SIZE,
+  type RouteName,
+} from "./routes.ts";
+import { timedOut, Unreachable, unreachable } from "./tls.ts";
+
+/** Long enough for a Pi to snapshot a large database before the first byte of a backup. */
+const SILENCE_TIMEOUT_MS = 120_000;
+
+export interface HubAccess {
+  url: string;
+  token: string;
+  /** Resolves only with a socket whose peer is proven to be the hub. */
+  connect(): Promise<TLSSocket>;
+}
+
+/** A 4xx. The hub's message has the cause and the remedy. */
+export class Refused extends UsageError {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+interface Input {
+  params?: Record<string, string | number>;
+  query?: Record<string, unknown>;
+  body?: unknown;
+  signal?: AbortSignal;
+}
+
+/** A request gets no socket but a verified one, so its token cannot reach anyone else. */
+class VerifyingAgent extends Agent {
+  private readonly access: HubAccess;
+
+  constructor(access: HubAccess) {
+    super({ keepAlive: true });
+    this.access = access;
+  }
+
+  override createConnection(_options: unknown, done?: (error: Error | null, socket: Duplex) => void): undefined {
+    // Node ignores the socket when there is an error, though its types demand one.
+    this.access.connect().then(
+      (socket) => done?.(null, socket),
+      (error) => done?.(new ConnectFailure(error), undefined as never),
+    );
+  }
+}
+
+/** Carries an error that is already worded through Node's request. */
+class ConnectFailure extends Error {
+  constructor(cause: unknown) {
+    super("cannot connect", { cause });
+  }
+}
+
+/** The public API, typed by its contract. */
+export class HubClient {
+  private readonly access: HubAccess;
+  private readonly agent: Agent;
+
+  constructor(access: HubAccess) {
+    this.access = access;
+    this.agent = new VerifyingAgent(access);
+  }
+
+  async call<Name extends RouteName>(route: Name, input: InputOf<Name>): Promise<DataOf<Name>> {
+    const answer = await this.json<{ data: DataOf<Name> }>(await this.send(route, input));
+    return answer?.data as DataOf<Name>;
+  }
+
+  /** Every page of a list, or its first `most` items. */
+  async list<Name extends ListRouteName>(
+    route: Name,
+    input: InputOf<Name>,
+    most = Number.POSITIVE_INFINITY,
+  ): Promise<DataOf<Name>> {
+    const items: unknown[] = [];
+    for (;;) {
+      const limit = Math.min(MAX_PAGE_SIZE, most - items.length);
+      const query = { ...(input as Input).query, limit, offset: items.length };
+      const page = await this.json<Page<unknown>>(await this.send(route, { ...input, query }));
+      items.push(...(page?.data ?? []));
+      if (!page?.data.length || items.length >= Math.min(most, page.total)) return items as DataOf<Name>;
+    }
+  }
+
+  /** For an answer that is not JSON. `length` is what the hub announced. */
+  async download<Name extends RouteName>(
+    route: Name,
+    input: InputOf<Name>,
+  ): Promise<{ length: number | null; chunks: AsyncIterable<Buffer> }> {
+    const response = await this.send(route, input);
+    const length = response.headers["content-length"];
+    return { length: length ? Number(length) : null, chunks: this.chunksOf(response) };
+  }
+
+  close(): void {
+    this.agent.destroy();
+  }
+
+  private async *chunksOf(response: IncomingMessage): AsyncGenerator<Buffer> {
+    try {
+      yield* response;
+    } catch (error) {
+      throw unreachable(this.access.url, error);
+    }
+  }
+
+  private async json<Answer>(response: IncomingMessage): Promise<Answer | undefined> {
+    const text = await readText(this.chunksOf(response));
+    if (response.statusCode === 204) return undefined;
+    try {
+      return JSON.parse(text);
+    } catch {
+      throw new Error(`${this.access.url} did not answer as a hub does. Check the address, and any proxy.`);
+    }
+  }
+
+  private async send(route: RouteName, input: Input): Promise<IncomingMessage> {
+    const response = await this.exchange(route, input);
+    const status = response.statusCode ?? 0;
+    if (status < 300) return response;
+    const body = await this.json<Partial<ErrorBody>>(response).catch(() => undefined);
+    const message =
+      body?.message ??
+      `${this.access.url} answered ${status} ${response.statusMessage}. Check the hub's log, and any proxy.`;
+    if (status >= 400 && status < 500) throw new Refused(status, message);
+    throw status >= 502 ? new Unreachable(message) : new Error(message);
+  }
+
+  private exchange(route: RouteName, { params, query, body, signal }: Input): Promise<IncomingMessage> {
+    const { url, token } = this.access;
+    const [method, pattern = ""] = route.split(" ");
+    const path = pattern.replace(/:(\w+)/g, (_, name: string) => encodeURIComponent(params?.[name] ?? ""));
+    const payload = body === undefined ? undefined : JSON.stringify(body);
+    const headers = { authorization: `Bearer ${token}`, ...(payload && { "content-type": "application/json" }) };
+    const options = { method, path: API_PREFIX + path + queryString(query), headers, signal, agent: this.agent };
+    return new Promise((resolve, reject) => {
+      const outgoing = request(url, options, resolve);
+      outgoing.setTimeout(SILENCE_TIMEOUT_MS, () => outgoing.destroy(timedOut()));
+      outgoing.on("error", (error) =>
+        reject(error instanceof ConnectFailure ? error.cause : unreachable(url, error)),
+      );
+      outgoing.end(payload);
+    });
+  }
+}
+
+function queryString(query: Record<string, unknown> = {}): string {
+  const search = new URLSearchParams();
+  for (const [key, values] of Object.entries(query)) {
+    for (const value of [values ?? []].flat()) search.append(key, String(value));
+  }
+  return search.size > 0 ? `?${search}` : "";
+}

@@ -1,0 +1,59 @@
+import { createHash } from "node:crypto";
+import { codeOf, messageOf, UsageError } from "../../../shared/errors.ts";
+import { readTextIfPresent } from "../../../shared/files.ts";
+import { dataPaths, type RunningHub } from "../../data-dir.ts";
+import type { HubAccess } from "./hub-client.ts";
+import { openUnverified, Unreachable } from "./tls.ts";
+
+/** The hub that runs in `dataDir`. It is known by the certificate that it names there. */
+export async function localHub(dataDir: string, apiToken: string | null): Promise<HubAccess> {
+  const { url } = await readRunning(dataDir);
+  return {
+    url,
+    token: apiToken ?? (await readAdminToken(dataDir)),
+    async connect() {
+      // Read for each connection, since the hub may have restarted or renewed its certificate.
+      const running = await readRunning(dataDir);
+      const socket = await openUnverified(running.url, []);
+      const presented = createHash("sha256").update(socket.getPeerCertificate().raw ?? "");
+      if (presented.digest("hex") === running.certificate_sha256) return socket;
+      socket.destroy();
+      throw new Unreachable(
+        `What answers at ${running.url} is not the hub of ${dataDir}, so no token was sent. Start that hub again.`,
+      );
+    },
+  };
+}
+
+async function readRunning(dataDir: string): Promise<RunningHub> {
+  const path = dataPaths(dataDir).running;
+  const text = await readHubFile(path);
+  if (text === null) {
+    throw new Unreachable(
+      `No hub is running in ${dataDir}. Start it, or name another with --data-dir, or with --url and --api-token.`,
+    );
+  }
+  try {
+    const running: RunningHub = JSON.parse(text);
+    return { ...running, url: new URL(running.url).origin };
+  } catch {
+    throw new Error(`${path} is damaged. Restart the hub, which writes it again.`);
+  }
+}
+
+async function readAdminToken(dataDir: string): Promise<string> {
+  const path = dataPaths(dataDir).adminToken;
+  const token = (await readHubFile(path))?.trim();
+  if (token && /^[\w-]+$/.test(token)) return token;
+  throw new UsageError(`${path} holds no token. Give --api-token, or remove the file and restart the hub.`);
+}
+
+async function readHubFile(path: string): Promise<string | null> {
+  try {
+    return await readTextIfPresent(path);
+  } catch (error) {
+    if (codeOf(error) !== "EACCES")
+      throw new UsageError(`Cannot read ${path}: ${messageOf(error)}. Check --data-dir.`);
+    throw new UsageError(`This user may not read ${path}. Use sudo, or give --url and --api-token.`);
+  }
+}

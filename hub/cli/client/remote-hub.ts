@@ -1,0 +1,90 @@
+import { X509Certificate } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { request } from "node:https";
+import { rootCertificates, type TLSSocket } from "node:tls";
+import { UsageError } from "../../../shared/errors.ts";
+import { readTextFile } from "../../../shared/settings/index.ts";
+import { fleetFingerprintOfPeer } from "../../../shared/trust/hub-certificate.ts";
+import { parseToken } from "../../../shared/trust/token.ts";
+import type { HubInfo } from "../../api/contract/system.ts";
+import type { HubAccess } from "./hub-client.ts";
+import { API_PREFIX } from "./routes.ts";
+import { openUnverified } from "./tls.ts";
+
+const MAX_INFO_BYTES = 1024 * 1024;
+const INFO_TIMEOUT_MS = 15_000;
+/** Debian and its kin, Red Hat and its kin, then Alpine and macOS. */
+const SYSTEM_CA_FILES = [
+  "/etc/ssl/certs/ca-certificates.crt",
+  "/etc/pki/tls/certs/ca-bundle.crt",
+  "/etc/ssl/cert.pem",
+];
+
+/** The hub at `url`. It is known by the fleet key that the token names, or by an ordinary certificate. */
+export async function remoteHub(url: string, token: string, caFile: string | null): Promise<HubAccess> {
+  const { fleetFingerprint: pin } = parseToken("api", token);
+  const ownCas = caFile ? [await readCaFile(caFile)] : [];
+
+  async function connect(): Promise<TLSSocket> {
+    const first = await openUnverified(url, ownCas);
+    const fleet = fleetFingerprintOfPeer(first);
+    if (fleet === pin || (caFile && first.authorized)) return first;
+    if (fleet && fleet === (await currentFingerprint(url, pin))) return first;
+    first.destroy();
+    // Last, because reading the system's authorities takes longer than all the rest.
+    const second = await openUnverified(url, await systemCas());
+    if (second.authorized) return second;
+    second.destroy();
+    const cause = fleet
+      ? `it belongs to the fleet ${fleet}, and the token to the fleet ${pin}. Check --url, or use a token that this hub made.`
+      : `its certificate is not the fleet's, and fails the ordinary checks (${(caFile ? first : second).authorizationError}). Use the name on the certificate in --url, and give its authority with --ca-file.`;
+    throw new Error(`The token was not sent to ${url}: ${cause}`);
+  }
+
+  return { url, token, connect };
+}
+
+/** Where the peer's trust updates lead from `pin`. They are signed, so it does not matter who sends them. */
+async function currentFingerprint(url: string, pin: string): Promise<string> {
+  const { followTrustChain } = await import("../../../shared/trust/trust-chain.ts");
+  try {
+    const info: { data: HubInfo } = JSON.parse(await readInfo(url));
+    return followTrustChain(pin, info.data.trust_updates);
+  } catch {
+    return pin;
+  }
+}
+
+function readInfo(url: string): Promise<string> {
+  const options = { ca: [], rejectUnauthorized: false, agent: false, signal: AbortSignal.timeout(INFO_TIMEOUT_MS) };
+  return new Promise((resolve, reject) => {
+    request(`${url}${API_PREFIX}/info`, options, (response) => {
+      let text = "";
+      response.setEncoding("utf8").on("data", (chunk: string) => {
+        text += chunk;
+        if (text.length > MAX_INFO_BYTES) response.destroy(new Error("too long"));
+      });
+      response.on("error", reject).on("end", () => resolve(text));
+    })
+      .on("error", reject)
+      .end();
+  });
+}
+
+async function readCaFile(path: string): Promise<string> {
+  const pem = await readTextFile(path, "--ca-file");
+  try {
+    new X509Certificate(pem);
+    return pem;
+  } catch {
+    throw new UsageError(`--ca-file: ${path} holds no certificate. Give a PEM file with "BEGIN CERTIFICATE".`);
+  }
+}
+
+async function systemCas(): Promise<string[]> {
+  const read = async (path: string | undefined): Promise<string> =>
+    path ? readFile(path, "utf8").catch(() => "") : "";
+  const bundles = await Promise.all([process.env.SSL_CERT_FILE, ...SYSTEM_CA_FILES].map(read));
+  const system = bundles.find(Boolean) ?? rootCertificates.join("\n");
+  return [system, await read(process.env.NODE_EXTRA_CA_CERTS)].filter(Boolean);
+}

@@ -1,0 +1,46 @@
+import type * as z from "zod";
+import type { auditRoutes, sessionRoutes, tokenRoutes, userRoutes } from "../../api/contract/access.ts";
+import type { clusterRoutes } from "../../api/contract/clusters.ts";
+import type { jobRoutes } from "../../api/contract/jobs.ts";
+import type { nodeRoutes } from "../../api/contract/nodes.ts";
+import type * as contract from "../../api/contract/route.ts";
+import type { systemRoutes } from "../../api/contract/system.ts";
+
+// Only the contract's types are imported, since its values would load zod. The compiler checks these copies.
+export const API_PREFIX: typeof contract.API_PREFIX = "/api/v1";
+export const MAX_PAGE_SIZE: typeof contract.MAX_PAGE_SIZE = 1000;
+export const ROLES: typeof contract.ROLES = ["viewer", "operator", "admin"];
+
+type Members<Group> = Group[keyof Group];
+type AnyRoute =
+  | Members<typeof auditRoutes>
+  | Members<typeof clusterRoutes>
+  | Members<typeof jobRoutes>
+  | Members<typeof nodeRoutes>
+  | Members<typeof sessionRoutes>
+  | Members<typeof systemRoutes>
+  | Members<typeof tokenRoutes>
+  | Members<typeof userRoutes>;
+type Routes = { [Route in Exclude<AnyRoute, { root: true }> as `${Route["method"]} ${Route["path"]}`]: Route };
+
+/** Such as `GET /nodes/:id`. */
+export type RouteName = keyof Routes;
+
+export type InputOf<Name extends RouteName> = { signal?: AbortSignal } & (Routes[Name] extends {
+  params: infer Params;
+}
+  ? { params: z.output<Params> }
+  : unknown) &
+  (Routes[Name] extends { query: infer Query } ? { query?: Partial<z.output<Query>> } : unknown) &
+  (Routes[Name] extends { body: infer Body } ? { body: z.input<Body> } : unknown);
+
+type AnswerOf<Name extends RouteName> = Routes[Name] extends { response: infer Answer }
+  ? z.output<Answer>
+  : undefined;
+
+/** An answer without its envelope. */
+export type DataOf<Name extends RouteName> = AnswerOf<Name> extends { data: infer Data } ? Data : undefined;
+
+export type ListRouteName = {
+  [Name in RouteName]: AnswerOf<Name> extends { total: number } ? Name : never;
+}[Extract<RouteName, `GET ${string}`>];

@@ -1,0 +1,44 @@
+import type { Command } from "commander";
+import { addApiToken } from "./commands/api-token.ts";
+import { addApprove } from "./commands/approve.ts";
+import { addAudit } from "./commands/audit.ts";
+import { addBackup } from "./commands/backup.ts";
+import { addCluster } from "./commands/cluster.ts";
+import { addJobs } from "./commands/jobs.ts";
+import { addNodes } from "./commands/nodes.ts";
+import { addRestore } from "./commands/restore.ts";
+import { addRun } from "./commands/run.ts";
+import { addSignInLink } from "./commands/sign-in-link.ts";
+import { addToken } from "./commands/token.ts";
+import { addTrust } from "./commands/trust.ts";
+import { addUsers } from "./commands/users.ts";
+
+/** In the order of the help. */
+const COMMANDS = [
+  addNodes,
+  addToken,
+  addApprove,
+  addRun,
+  addJobs,
+  addCluster,
+  addSignInLink,
+  addUsers,
+  addApiToken,
+  addAudit,
+  addBackup,
+  addRestore,
+  addTrust,
+];
+
+const HELP = `
+Examples:
+  pi-controller --with-agent           run the hub, and an agent for this machine
+  pi-controller token                  get the command that adds a Pi
+  pi-controller run porch -- uptime    run a command on it
+
+Exit codes: 0 done, 1 failed or the hub is unreachable, 2 bad input or refused.`;
+
+export function addCommands(program: Command): void {
+  for (const add of COMMANDS) add(program);
+  program.helpCommand("help [COMMAND]", "Show the help of a command").addHelpText("after", HELP);
+}

@@ -1,0 +1,72 @@
+import { existsSync } from "node:fs";
+import { access, constants, lstat } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
+import type { Command } from "commander";
+import { codeOf, messageOf, UsageError } from "../../../shared/errors.ts";
+import { writeFileDurably } from "../../../shared/files.ts";
+import { defineCommand, type Invocation, withHub } from "../define.ts";
+import { bytes } from "../terminal/format.ts";
+import { interruptible } from "../terminal/interrupt.ts";
+
+const HEADER_BYTES = 100;
+
+export function addBackup(program: Command): void {
+  defineCommand(program, {
+    usage: "backup <FILE>",
+    summary: "Save the running hub's data, fleet key included, to one file",
+    examples: ["backup fleet.db", "backup /mnt/usb/fleet.db --force"],
+  })
+    .option("--force", "replace the file if it exists")
+    .action(withHub(backup));
+}
+
+async function backup({ hub, out, options, args }: Invocation<{ force?: boolean }>): Promise<void> {
+  const file = resolve(args[0] ?? "");
+  await checkDestination(file, options.force);
+  let received = 0;
+
+  /** Throws unless the whole backup arrived, and then no file is put in place. */
+  async function* checkedDownload(signal: AbortSignal): AsyncGenerator<Buffer> {
+    const { length, chunks } = await hub.download("POST /backup", { signal });
+    let header = Buffer.alloc(0);
+    for await (const chunk of chunks) {
+      if (received < HEADER_BYTES) header = Buffer.concat([header, chunk]);
+      received += chunk.length;
+      out.progress(`Received ${bytes(received)}${length ? ` of ${bytes(length)}` : ""}`);
+      yield chunk;
+    }
+    const stated = lengthInHeader(header);
+    if (stated === null || received !== (length ?? stated))
+      throw new Error(`The ${received} bytes that arrived are not a whole backup. Nothing was saved: try again.`);
+    await checkDestination(file, options.force);
+  }
+
+  await interruptible((signal) =>
+    writeFileDurably(file, checkedDownload(signal), 0o600).catch((error) => {
+      if (signal.aborted) throw new Error("Stopped. Nothing was saved.");
+      if (codeOf(error)) throw new Error(`Cannot write ${file}: ${messageOf(error)}. Make room, or choose another place.`);
+      throw error;
+    }),
+  );
+  out.result({ file, bytes: received }, () =>
+    out.line(`Saved ${bytes(received)} to ${file}. It holds the fleet key, so keep it private.`),
+  );
+}
+
+async function checkDestination(file: string, force: boolean | undefined): Promise<void> {
+  const existing = await lstat(file).catch(() => null);
+  if (existing && !existing.isFile()) throw new UsageError(`${file} is not a plain file. Name a file to write.`);
+  if (existing && !force) throw new UsageError(`${file} exists already. Add --force to replace it, or choose another name.`);
+  const directory = dirname(file);
+  await access(directory, constants.W_OK).catch(() => {
+    const cause = existsSync(directory) ? "cannot be written by this user" : "does not exist";
+    throw new UsageError(`The directory ${directory} ${cause}. Choose another place.`);
+  });
+}
+
+/** A SQLite file states its own length, which serves when a proxy drops Content-Length. */
+function lengthInHeader(header: Buffer): number | null {
+  if (header.length < HEADER_BYTES || header.toString("latin1", 0, 16) !== "SQLite format 3\0") return null;
+  const pageSize = header.readUInt16BE(16);
+  return (pageSize === 1 ? 65_536 : pageSize) * header.readUInt32BE(28);
+}

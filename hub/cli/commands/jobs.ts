@@ -1,0 +1,98 @@
+import { text as readText } from "node:stream/consumers";
+import type { Command } from "commander";
+import { UsageError } from "../../../shared/errors.ts";
+import type { JOB_STATUSES, Job, JobStatus } from "../../api/contract/jobs.ts";
+import { atLeast, choice, idOf } from "../arguments.ts";
+import { defineCommand, type Invocation, withHub } from "../define.ts";
+import { findNode } from "../find-nodes.ts";
+import { commandOf, countsOf, printResult } from "../job-report.ts";
+import { ago, moment, statusCell } from "../terminal/format.ts";
+import type { Columns } from "../terminal/output.ts";
+
+const STATUSES: typeof JOB_STATUSES = ["pending", "running", "succeeded", "failed", "halted", "cancelled"];
+
+const COLUMNS: Columns<Job> = {
+  ID: (job) => job.id,
+  STATUS: (job) => statusCell(job.status),
+  STARTED: (job) => ago(job.created_at),
+  BY: (job) => job.created_by,
+  NODES: countsOf,
+  COMMAND: (job) => commandOf(job)?.replace(/^(.{57}).{4,}$/su, "$1..."),
+};
+
+export function addJobs(program: Command): void {
+  const jobs = defineListing(program, "jobs", "List, show and cancel jobs");
+  defineListing(jobs, "list", "List jobs, newest first (the default)");
+  defineCommand(jobs, {
+    usage: "show <ID>",
+    summary: "Show a job, and each node's output",
+    examples: ["jobs show 12"],
+  }).action(withHub(show));
+  defineCommand(jobs, {
+    usage: "output <ID> <NODE>",
+    summary: "Print all that was kept of one node's output",
+    examples: ["jobs output 12 porch", "jobs output 12 porch --raw > photo.jpg"],
+  })
+    .option("--stderr", "its stderr rather than its stdout")
+    .option("--raw", "the exact bytes, for a file or a pipe")
+    .action(withHub(output));
+  defineCommand(jobs, {
+    usage: "cancel <ID>",
+    summary: "Stop a job on every node",
+    examples: ["jobs cancel 12"],
+  }).action(withHub(cancel));
+}
+
+function defineListing(parent: Command, usage: string, summary: string): Command {
+  return defineCommand(parent, { usage, summary, examples: ["jobs", "jobs --status failed --node porch"] })
+    .option("--status <STATUS>", STATUSES.join(", "), choice(STATUSES))
+    .option("--node <NODE>", "only those that target this node")
+    .option("--limit <N>", "how many to list", atLeast(1), 50)
+    .action(withHub(list));
+}
+
+async function list(invocation: Invocation<{ status?: JobStatus; node?: string; limit: number }>): Promise<void> {
+  const { hub, out, options } = invocation;
+  const node = options.node === undefined ? undefined : (await findNode(hub, options.node)).id;
+  const jobs = await hub.list("GET /jobs", { query: { status: options.status, node } }, options.limit);
+  out.list(jobs, COLUMNS, 'No job matches. Start one with "pi-controller run NODE -- COMMAND".');
+}
+
+async function show({ hub, out, args }: Invocation<unknown>): Promise<void> {
+  const params = { id: idOf(args[0], "jobs") };
+  const job = await hub.call("GET /jobs/:id", { params });
+  const results = await hub.list("GET /jobs/:id/results", { params });
+  out.result({ ...job, results }, () => {
+    out.fields({
+      Job: job.id,
+      Status: statusCell(job.status),
+      Command: commandOf(job),
+      Nodes: countsOf(job),
+      Started: `${moment(job.created_at)} by ${job.created_by}`,
+      Finished: moment(job.finished_at),
+      Expires: job.counts.queued > 0 ? moment(job.expires_at) : null,
+    });
+    out.line();
+    for (const result of results) printResult(out, job.id, result, "labelled");
+  });
+}
+
+async function output({ hub, out, options, args }: Invocation<{ stderr?: boolean; raw?: boolean }>): Promise<void> {
+  if (options.raw && (process.stdout.isTTY || out.wantsJson))
+    throw new UsageError("--raw is for a file or a pipe, without --json. Redirect the output, or drop --raw.");
+  const id = idOf(args[0], "jobs");
+  const node = (await findNode(hub, args[1])).id;
+  const channel = options.stderr ? "stderr" : "stdout";
+  const { chunks } = await hub.download("GET /jobs/:id/results/:node/:channel", { params: { id, node, channel } });
+  if (options.raw) {
+    for await (const chunk of chunks) process.stdout.write(chunk);
+    return;
+  }
+  const text = await readText(chunks);
+  out.result({ [channel]: text }, () => out.quote("stdout", text));
+}
+
+async function cancel({ hub, out, args }: Invocation<unknown>): Promise<void> {
+  const job = await hub.call("POST /jobs/:id/cancel", { params: { id: idOf(args[0], "jobs") } });
+  out.result(job, () => out.line(`Job ${job.id} is ${job.status}: ${countsOf(job)}.`));
+}

@@ -1,0 +1,43 @@
+import { UsageError } from "../../shared/errors.ts";
+import type { Node } from "../api/contract/nodes.ts";
+import { type HubClient, Refused } from "./client/hub-client.ts";
+
+/** `reference` is a name or an id. `id:7` is always an id, for fleets where a node is named 7. */
+export async function findNode(hub: HubClient, reference = ""): Promise<Node> {
+  const [, forced, digits] = /^(id:)?([1-9]\d{0,14})$/.exec(reference) ?? [];
+  const [named] = forced || !reference.trim() ? [] : await hub.call("GET /nodes", { query: { name: reference } });
+  const numbered = digits ? await nodeById(hub, Number(digits)) : undefined;
+  if (named && numbered && named.id !== numbered.id) {
+    throw new UsageError(
+      `"${reference}" is the name of one node and the id of ${numbered.name}. Write id:${named.id} for the first, or id:${numbered.id} for the second.`,
+    );
+  }
+  const node = named ?? numbered;
+  if (node) return node;
+  throw new UsageError(`There is no node "${reference}". "pi-controller nodes" lists them.`);
+}
+
+/** Finds them all before anything is done, so that one misspelt name changes nothing. */
+export async function findNodes(hub: HubClient, references: string[]): Promise<Node[]> {
+  const nodes = new Map<number, Node>();
+  for (const reference of references) {
+    const node = await findNode(hub, reference);
+    nodes.set(node.id, node);
+  }
+  return [...nodes.values()];
+}
+
+export async function nodeById(hub: HubClient, id: number): Promise<Node | undefined> {
+  try {
+    return await hub.call("GET /nodes/:id", { params: { id } });
+  } catch (error) {
+    if (error instanceof Refused && error.status === 404) return undefined;
+    throw error;
+  }
+}
+
+export async function findClusterId(hub: HubClient, reference: string | undefined): Promise<number | undefined> {
+  if (reference === undefined) return undefined;
+  if (!reference.trim()) throw new UsageError("--cluster is empty. Give a name or an id, or leave it out.");
+  return (await hub.call("GET /clusters/:id", { params: { id: reference } })).id;
+}

@@ -1,0 +1,63 @@
+import type { Cell, Tone } from "./table.ts";
+
+const TONES: Record<string, Tone> = {
+  ready: "good",
+  succeeded: "good",
+  not_ready: "bad",
+  failed: "bad",
+  halted: "bad",
+  timed_out: "bad",
+  interrupted: "bad",
+  expired: "bad",
+  degraded: "bad",
+};
+
+export function toneOf(status: string): Tone {
+  return TONES[status.toLowerCase()] ?? "warning";
+}
+
+export function statusCell(status: string): Cell {
+  return { text: status, tone: toneOf(status) };
+}
+
+/** `850ms`, `42s`, `5m`, `3h`, `12d`. */
+export function duration(ms: number): string {
+  if (ms < 999.5) return `${Math.round(ms)}ms`;
+  const seconds = ms / 1000;
+  if (seconds < 120) return `${Math.round(seconds)}s`;
+  if (seconds < 2 * 3600) return `${Math.round(seconds / 60)}m`;
+  if (seconds < 48 * 3600) return `${Math.round(seconds / 3600)}h`;
+  return `${Math.round(seconds / 86_400)}d`;
+}
+
+export function ago(time: string | null): string | null {
+  if (!time) return null;
+  const ms = Date.now() - Date.parse(time);
+  return ms < 1000 ? "now" : `${duration(ms)} ago`;
+}
+
+/** In UTC, to the second. */
+export function moment(time: string | null): string | null {
+  return time?.replace(/\.\d+Z$/, "Z") ?? null;
+}
+
+export function bytes(count: number): string {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(1, count)) / 10));
+  return `${Number((count / 1024 ** power).toFixed(1))} ${units[power]}`;
+}
+
+/** Formats a reading that may be missing. */
+export function ifKnown(value: number | null | undefined, format: (value: number) => string): string | null {
+  return value === null || value === undefined ? null : format(value);
+}
+
+export function percent(value: number): string {
+  return `${Math.round(value)}%`;
+}
+
+/** `a, b, c and 17 more`. */
+export function someNames(items: readonly { name: string }[], most = 10): string {
+  const shown = items.slice(0, most).map(({ name }) => name);
+  return shown.join(", ") + (items.length > most ? ` and ${items.length - most} more` : "");
+}

@@ -1,0 +1,118 @@
+import { printable } from "../../../shared/text.ts";
+import { alignRows, type Cell, type Paint, type Tone } from "./table.ts";
+
+const COLOURS: Record<Tone, number> = { good: 32, bad: 31, warning: 33, heading: 1 };
+const CLEAR_LINE = "\r\x1b[K";
+
+export interface Sink {
+  write(text: string | Uint8Array): unknown;
+  isTTY?: boolean;
+  columns?: number;
+}
+
+export interface OutputOptions {
+  stdout: Sink;
+  stderr: Sink;
+  env: Record<string, string | undefined>;
+  json: boolean;
+}
+
+/** Each column's heading, with what it shows of an item. */
+export type Columns<Item> = Record<string, (item: Item) => Cell>;
+
+/** All that a command prints goes through here, and is made safe for a terminal on the way. */
+export class Output {
+  private readonly options: OutputOptions;
+  private showsProgress = false;
+
+  constructor(options: OutputOptions) {
+    this.options = options;
+  }
+
+  get wantsJson(): boolean {
+    return this.options.json;
+  }
+
+  /** The outcome of a command: `data` under `--json`, else what `show` prints. */
+  result(data: unknown, show: () => void): void {
+    if (this.wantsJson) this.write(this.options.stdout, safeJson(data));
+    else show();
+  }
+
+  /** A line on stdout. */
+  line(text = "", tone?: Tone): void {
+    const { stdout } = this.options;
+    this.write(stdout, this.painter(stdout)(printable(text), tone));
+  }
+
+  /** A line on stderr, for the person and not for a pipe. */
+  note(text = "", tone?: Tone): void {
+    const { stderr } = this.options;
+    this.write(stderr, this.painter(stderr)(printable(text), tone));
+  }
+
+  /** What a program on a node printed, with `prefix` before each line. Tabs are kept. */
+  quote(channel: "stdout" | "stderr", text: string, prefix = ""): void {
+    if (!text) return;
+    const lines = text.replace(/\r?\n$/, "").split(/\r?\n/);
+    const safe = lines.map((line) => (prefix + line).replace(/[^\t]+/g, printable));
+    this.write(this.options[channel], safe.join("\n"));
+  }
+
+  table<Item>(items: readonly Item[], columns: Columns<Item>, channel: "stdout" | "stderr" = "stdout"): void {
+    const heading = Object.keys(columns).map((text): Cell => ({ text, tone: "heading" }));
+    const cells = Object.values(columns);
+    this.rows([heading, ...items.map((item) => cells.map((cell) => cell(item)))], this.options[channel]);
+  }
+
+  /** A list as a command's whole outcome. `whenEmpty` says what to do next. */
+  list<Item>(items: readonly Item[], columns: Columns<Item>, whenEmpty: string): void {
+    this.result(items, () => (items.length > 0 ? this.table(items, columns) : this.note(whenEmpty)));
+  }
+
+  /** One labelled value a line. Those that are unknown are left out. */
+  fields(fields: Record<string, Cell>): void {
+    const known = Object.entries(fields).filter(([, cell]) => (cell ?? "") !== "");
+    this.rows(
+      known.map(([label, cell]) => [`${label}:`, cell]),
+      this.options.stdout,
+    );
+  }
+
+  /** A line that the next output replaces. Only a terminal shows it. */
+  progress(text: string): void {
+    const { stderr, env } = this.options;
+    if (!stderr.isTTY || env.TERM === "dumb") return;
+    stderr.write(CLEAR_LINE + printable(text).slice(0, (stderr.columns || 80) - 1));
+    this.showsProgress = true;
+  }
+
+  endProgress(): void {
+    if (this.showsProgress) this.options.stderr.write(CLEAR_LINE);
+    this.showsProgress = false;
+  }
+
+  private rows(rows: Cell[][], sink: Sink): void {
+    this.write(sink, alignRows(rows, this.painter(sink)).join("\n"));
+  }
+
+  private write(sink: Sink, text: string): void {
+    this.endProgress();
+    sink.write(`${text}\n`);
+  }
+
+  private painter(sink: Sink): Paint {
+    const { NO_COLOR, TERM } = this.options.env;
+    const isColourful = sink.isTTY && !NO_COLOR && TERM !== "dumb";
+    return (text, tone) => (isColourful && tone ? `\x1b[${COLOURS[tone]}m${text}\x1b[0m` : text);
+  }
+}
+
+/** JSON escapes only C0 by itself. The rest that could act on a terminal is escaped here, losslessly. */
+function safeJson(data: unknown): string {
+  return JSON.stringify(data, null, 2).replace(/[^\n -~]/g, (character) =>
+    printable(character) === character
+      ? character
+      : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
