@@ -11,7 +11,7 @@ const program = createProgram(
 
 controllerSettings.addOptions(program, SERVER_SETTINGS).action(async () => {
   const { values, sources } = await controllerSettings.load(program, SERVER_SETTINGS);
-  const { runHub } = await import("./hub.ts");
+  const { runHub } = await import("./run-hub.ts");
   // Node resolves the symlink that npm makes for a bin, so this is the real directory.
   await runHub({ settings: values, sources, distDir: dirname(fileURLToPath(import.meta.url)) });
 });

@@ -37,7 +37,8 @@ export function seconds(text: string): number {
 export function several(text: string, earlier: string[] = []): string[] {
   const parts = text.split(",").map((part) => part.trim());
   // An unset shell variable must not quietly widen a selection.
-  if (parts.includes("")) throw new InvalidArgumentError("A value is empty. Give one, or leave the flag out.");
+  if (parts.includes(""))
+    throw new InvalidArgumentError("A value is empty. Give one, or leave the flag out.");
   return [...new Set([...earlier, ...parts])];
 }
 

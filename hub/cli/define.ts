@@ -5,7 +5,11 @@ import { CONNECTION_SETTINGS, findHub } from "./client/find-hub.ts";
 import type { HubClient } from "./client/hub-client.ts";
 import { Output } from "./terminal/output.ts";
 
-const SHARED_FLAGS = ["--json", "--config", ...CONNECTION_SETTINGS.map((key) => `--${key.replace("_", "-")}`)];
+const SHARED_FLAGS = [
+  "--json",
+  "--config",
+  ...CONNECTION_SETTINGS.map((key) => `--${key.replace("_", "-")}`),
+];
 
 export interface Description {
   /** The name and the arguments, such as `show <NODE>`. */
@@ -31,7 +35,10 @@ export function defineCommand(parent: Command, description: Description): Comman
   controllerSettings.addOptions(command.option("--json", "print JSON"), settings);
   return command
     .optionsGroup("Options:")
-    .addHelpText("after", `\nExamples:\n${examples.map((example) => `  pi-controller ${example}`).join("\n")}`);
+    .addHelpText(
+      "after",
+      `\nExamples:\n${examples.map((example) => `  pi-controller ${example}`).join("\n")}`,
+    );
 }
 
 /** Makes the action of a command that talks to a running hub. */
@@ -62,7 +69,9 @@ function refuseStrayFlags(command: Command): void {
     for (const option of parent.options) {
       const isTyped = parent.getOptionValueSource(option.attributeName()) === "cli";
       if (isTyped && !SHARED_FLAGS.includes(option.long ?? "")) {
-        throw new UsageError(`${option.long} has no effect before "${command.name()}". Move it after, or remove it.`);
+        throw new UsageError(
+          `${option.long} has no effect before "${command.name()}". Move it after, or remove it.`,
+        );
       }
     }
   }

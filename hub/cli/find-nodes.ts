@@ -5,7 +5,8 @@ import { type HubClient, Refused } from "./client/hub-client.ts";
 /** `reference` is a name or an id. `id:7` is always an id, for fleets where a node is named 7. */
 export async function findNode(hub: HubClient, reference = ""): Promise<Node> {
   const [, forced, digits] = /^(id:)?([1-9]\d{0,14})$/.exec(reference) ?? [];
-  const [named] = forced || !reference.trim() ? [] : await hub.call("GET /nodes", { query: { name: reference } });
+  const [named] =
+    forced || !reference.trim() ? [] : await hub.call("GET /nodes", { query: { name: reference } });
   const numbered = digits ? await nodeById(hub, Number(digits)) : undefined;
   if (named && numbered && named.id !== numbered.id) {
     throw new UsageError(
@@ -36,7 +37,10 @@ export async function nodeById(hub: HubClient, id: number): Promise<Node | undef
   }
 }
 
-export async function findClusterId(hub: HubClient, reference: string | undefined): Promise<number | undefined> {
+export async function findClusterId(
+  hub: HubClient,
+  reference: string | undefined,
+): Promise<number | undefined> {
   if (reference === undefined) return undefined;
   if (!reference.trim()) throw new UsageError("--cluster is empty. Give a name or an id, or leave it out.");
   return (await hub.call("GET /clusters/:id", { params: { id: reference } })).id;

@@ -35,7 +35,11 @@ export async function followJob(following: Following, started: Job, signal: Abor
   let job = started;
   let shown = 0;
   let answeredAt = clock.monotonic();
-  for (let wait_s = FIRST_WAIT_S; !hasEnded(job) && !signal.aborted; wait_s = Math.min(wait_s * 2, LONGEST_WAIT_S)) {
+  for (
+    let wait_s = FIRST_WAIT_S;
+    !hasEnded(job) && !signal.aborted;
+    wait_s = Math.min(wait_s * 2, LONGEST_WAIT_S)
+  ) {
     try {
       job = await hub.call("GET /jobs/:id", { params, query: { wait_s }, signal });
       answeredAt = clock.monotonic();

@@ -35,7 +35,11 @@ export function printResult(out: Output, jobId: number, result: JobResult, style
       out.note(`${name}: ${channel} is cut short. "${command}" prints all that was kept.`, "warning");
     }
   }
-  const facts = [status, exit_code !== null && `exit code ${exit_code}`, duration_ms !== null && duration(duration_ms)];
+  const facts = [
+    status,
+    exit_code !== null && `exit code ${exit_code}`,
+    duration_ms !== null && duration(duration_ms),
+  ];
   const verdict = `${name}: ${facts.filter(Boolean).join(", ")}${message ? `. ${message}` : ""}`;
   if (style === "labelled") out.line(verdict, toneOf(status));
   else out.note(verdict, toneOf(status));

@@ -51,7 +51,10 @@ class VerifyingAgent extends Agent {
     this.access = access;
   }
 
-  override createConnection(_options: unknown, done?: (error: Error | null, socket: Duplex) => void): undefined {
+  override createConnection(
+    _options: unknown,
+    done?: (error: Error | null, socket: Duplex) => void,
+  ): undefined {
     // Node ignores the socket when there is an error, though its types demand one.
     this.access.connect().then(
       (socket) => done?.(null, socket),
@@ -147,8 +150,17 @@ export class HubClient {
     const [method, pattern = ""] = route.split(" ");
     const path = pattern.replace(/:(\w+)/g, (_, name: string) => encodeURIComponent(params?.[name] ?? ""));
     const payload = body === undefined ? undefined : JSON.stringify(body);
-    const headers = { authorization: `Bearer ${token}`, ...(payload && { "content-type": "application/json" }) };
-    const options = { method, path: API_PREFIX + path + queryString(query), headers, signal, agent: this.agent };
+    const headers = {
+      authorization: `Bearer ${token}`,
+      ...(payload && { "content-type": "application/json" }),
+    };
+    const options = {
+      method,
+      path: API_PREFIX + path + queryString(query),
+      headers,
+      signal,
+      agent: this.agent,
+    };
     return new Promise((resolve, reject) => {
       const outgoing = request(url, options, resolve);
       outgoing.setTimeout(SILENCE_TIMEOUT_MS, () => outgoing.destroy(timedOut()));

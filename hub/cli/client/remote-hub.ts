@@ -56,7 +56,12 @@ async function currentFingerprint(url: string, pin: string): Promise<string> {
 }
 
 function readInfo(url: string): Promise<string> {
-  const options = { ca: [], rejectUnauthorized: false, agent: false, signal: AbortSignal.timeout(INFO_TIMEOUT_MS) };
+  const options = {
+    ca: [],
+    rejectUnauthorized: false,
+    agent: false,
+    signal: AbortSignal.timeout(INFO_TIMEOUT_MS),
+  };
   return new Promise((resolve, reject) => {
     request(`${url}${API_PREFIX}/info`, options, (response) => {
       let text = "";
@@ -77,7 +82,9 @@ async function readCaFile(path: string): Promise<string> {
     new X509Certificate(pem);
     return pem;
   } catch {
-    throw new UsageError(`--ca-file: ${path} holds no certificate. Give a PEM file with "BEGIN CERTIFICATE".`);
+    throw new UsageError(
+      `--ca-file: ${path} holds no certificate. Give a PEM file with "BEGIN CERTIFICATE".`,
+    );
   }
 }
 

@@ -21,7 +21,9 @@ type AnyRoute =
   | Members<typeof systemRoutes>
   | Members<typeof tokenRoutes>
   | Members<typeof userRoutes>;
-type Routes = { [Route in Exclude<AnyRoute, { root: true }> as `${Route["method"]} ${Route["path"]}`]: Route };
+type Routes = {
+  [Route in Exclude<AnyRoute, { root: true }> as `${Route["method"]} ${Route["path"]}`]: Route;
+};
 
 /** Such as `GET /nodes/:id`. */
 export type RouteName = keyof Routes;

@@ -31,14 +31,18 @@ export function addApprove(program: Command): void {
 
 async function approve({ hub, out, options, args }: Invocation<Options>): Promise<void> {
   if (Boolean(options.all) === args.length > 0)
-    throw new UsageError('Name the nodes to approve, or give --all alone. "pi-controller nodes --waiting" lists them.');
+    throw new UsageError(
+      'Name the nodes to approve, or give --all alone. "pi-controller nodes --waiting" lists them.',
+    );
   const nodes = options.all
     ? await hub.list("GET /nodes", { query: { awaiting_approval: true } })
     : await findNodes(hub, args);
   if (nodes.length === 0) return out.result([], () => out.note("No agent waits for approval."));
   const keyless = nodes.find((node) => !node.key_fingerprint);
   if (keyless) {
-    throw new UsageError(`No agent has called from ${keyless.name}, so there is no key to approve. Start pi-agent there.`);
+    throw new UsageError(
+      `No agent has called from ${keyless.name}, so there is no key to approve. Start pi-agent there.`,
+    );
   }
 
   const { fleet_fingerprint } = await hub.call("GET /info", {});

@@ -37,14 +37,17 @@ async function backup({ hub, out, options, args }: Invocation<{ force?: boolean 
     }
     const stated = lengthInHeader(header);
     if (stated === null || received !== (length ?? stated))
-      throw new Error(`The ${received} bytes that arrived are not a whole backup. Nothing was saved: try again.`);
+      throw new Error(
+        `The ${received} bytes that arrived are not a whole backup. Nothing was saved: try again.`,
+      );
     await checkDestination(file, options.force);
   }
 
   await interruptible((signal) =>
     writeFileDurably(file, checkedDownload(signal), 0o600).catch((error) => {
       if (signal.aborted) throw new Error("Stopped. Nothing was saved.");
-      if (codeOf(error)) throw new Error(`Cannot write ${file}: ${messageOf(error)}. Make room, or choose another place.`);
+      if (codeOf(error))
+        throw new Error(`Cannot write ${file}: ${messageOf(error)}. Make room, or choose another place.`);
       throw error;
     }),
   );
@@ -55,8 +58,10 @@ async function backup({ hub, out, options, args }: Invocation<{ force?: boolean 
 
 async function checkDestination(file: string, force: boolean | undefined): Promise<void> {
   const existing = await lstat(file).catch(() => null);
-  if (existing && !existing.isFile()) throw new UsageError(`${file} is not a plain file. Name a file to write.`);
-  if (existing && !force) throw new UsageError(`${file} exists already. Add --force to replace it, or choose another name.`);
+  if (existing && !existing.isFile())
+    throw new UsageError(`${file} is not a plain file. Name a file to write.`);
+  if (existing && !force)
+    throw new UsageError(`${file} exists already. Add --force to replace it, or choose another name.`);
   const directory = dirname(file);
   await access(directory, constants.W_OK).catch(() => {
     const cause = existsSync(directory) ? "cannot be written by this user" : "does not exist";

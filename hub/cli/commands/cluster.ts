@@ -6,7 +6,11 @@ import type { Output } from "../terminal/output.ts";
 
 export function addCluster(program: Command): void {
   const examples = ["cluster status", "cluster status default --json"];
-  const cluster = defineCommand(program, { usage: "cluster", summary: "Show the state of clusters", examples });
+  const cluster = defineCommand(program, {
+    usage: "cluster",
+    summary: "Show the state of clusters",
+    examples,
+  });
   cluster.action(withHub(status));
   defineCommand(cluster, {
     usage: "status [CLUSTER]",
@@ -16,7 +20,9 @@ export function addCluster(program: Command): void {
 }
 
 async function status({ hub, out, args: [id] }: Invocation<unknown>): Promise<void> {
-  const found = id ? await hub.call("GET /clusters/:id", { params: { id } }) : await hub.list("GET /clusters", {});
+  const found = id
+    ? await hub.call("GET /clusters/:id", { params: { id } })
+    : await hub.list("GET /clusters", {});
   out.result(found, () => {
     for (const [index, cluster] of [found].flat().entries()) {
       if (index > 0) out.line();
@@ -40,7 +46,10 @@ function show(out: Output, { name, spec, status }: Cluster): void {
   out.line();
   out.table(status.conditions, {
     CONDITION: (condition) => condition.type,
-    STATUS: (condition) => ({ text: condition.status, tone: condition.status === "True" ? "good" : "warning" }),
+    STATUS: (condition) => ({
+      text: condition.status,
+      tone: condition.status === "True" ? "good" : "warning",
+    }),
     SINCE: (condition) => ago(condition.lastTransitionTime),
     REASON: (condition) => condition.reason,
     MESSAGE: (condition) => condition.message,

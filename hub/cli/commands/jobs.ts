@@ -51,7 +51,9 @@ function defineListing(parent: Command, usage: string, summary: string): Command
     .action(withHub(list));
 }
 
-async function list(invocation: Invocation<{ status?: JobStatus; node?: string; limit: number }>): Promise<void> {
+async function list(
+  invocation: Invocation<{ status?: JobStatus; node?: string; limit: number }>,
+): Promise<void> {
   const { hub, out, options } = invocation;
   const node = options.node === undefined ? undefined : (await findNode(hub, options.node)).id;
   const jobs = await hub.list("GET /jobs", { query: { status: options.status, node } }, options.limit);
@@ -77,13 +79,22 @@ async function show({ hub, out, args }: Invocation<unknown>): Promise<void> {
   });
 }
 
-async function output({ hub, out, options, args }: Invocation<{ stderr?: boolean; raw?: boolean }>): Promise<void> {
+async function output({
+  hub,
+  out,
+  options,
+  args,
+}: Invocation<{ stderr?: boolean; raw?: boolean }>): Promise<void> {
   if (options.raw && (process.stdout.isTTY || out.wantsJson))
-    throw new UsageError("--raw is for a file or a pipe, without --json. Redirect the output, or drop --raw.");
+    throw new UsageError(
+      "--raw is for a file or a pipe, without --json. Redirect the output, or drop --raw.",
+    );
   const id = idOf(args[0], "jobs");
   const node = (await findNode(hub, args[1])).id;
   const channel = options.stderr ? "stderr" : "stdout";
-  const { chunks } = await hub.download("GET /jobs/:id/results/:node/:channel", { params: { id, node, channel } });
+  const { chunks } = await hub.download("GET /jobs/:id/results/:node/:channel", {
+    params: { id, node, channel },
+  });
   if (options.raw) {
     for await (const chunk of chunks) process.stdout.write(chunk);
     return;

@@ -25,7 +25,12 @@ export function addNodesAdd(nodes: Command): void {
     .action(withHub(add));
 }
 
-async function add({ hub, out, options, args: [name = "", address = ""] }: Invocation<Options>): Promise<void> {
+async function add({
+  hub,
+  out,
+  options,
+  args: [name = "", address = ""],
+}: Invocation<Options>): Promise<void> {
   const { mac, type, role, model, tag } = options;
   const node = await hub.call("POST /nodes", {
     body: { name, ip_address: address, mac_address: mac, node_type: type, role, model, tags: tag },

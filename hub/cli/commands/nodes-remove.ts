@@ -22,7 +22,10 @@ async function remove({ hub, out, options, args }: Invocation<{ yes?: boolean }>
   // The hub would refuse too, but only after the others were gone.
   if (own) throw new UsageError(`${own.name} is this hub, which cannot remove itself. Leave it out.`);
   if (nodes.length > 1) {
-    await confirm(`This removes ${counted(nodes.length, "Pi")} and revokes their keys: ${someNames(nodes)}.`, options.yes);
+    await confirm(
+      `This removes ${counted(nodes.length, "Pi")} and revokes their keys: ${someNames(nodes)}.`,
+      options.yes,
+    );
   }
   for (const { id, name } of nodes) {
     await hub.call("DELETE /nodes/:id", { params: { id } });

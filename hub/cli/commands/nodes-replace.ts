@@ -41,7 +41,10 @@ export function addNodesReplace(nodes: Command): void {
 async function replaceOne({ hub, out, args }: Invocation<Options>): Promise<void> {
   const fresh = await findNode(hub, args[0]);
   const old = await findNode(hub, args[1]);
-  const node = await hub.call("POST /nodes/:id/replace", { params: { id: fresh.id }, body: { replaces: old.id } });
+  const node = await hub.call("POST /nodes/:id/replace", {
+    params: { id: fresh.id },
+    body: { replaces: old.id },
+  });
   out.result(node, () => out.line(`${fresh.name} has taken the place of ${old.name}, whose key is revoked.`));
 }
 

@@ -34,7 +34,9 @@ export function addNodesSet(nodes: Command): void {
 
 async function set({ hub, out, options, args }: Invocation<Options>): Promise<void> {
   if (Object.values(changesFor([], options)).every((change) => change === undefined))
-    throw new UsageError("Nothing to change. Give --name, --tag, --untag, --role, --maintenance or --heartbeat.");
+    throw new UsageError(
+      "Nothing to change. Give --name, --tag, --untag, --role, --maintenance or --heartbeat.",
+    );
   if (options.name !== undefined && args.length > 1)
     throw new UsageError("Names are unique, so --name takes one node. Rename them one at a time.");
   const changed: Node[] = [];

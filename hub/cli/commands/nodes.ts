@@ -37,7 +37,10 @@ const COLUMNS: Columns<Node> = {
   SEEN: (node) => ago(node.last_seen),
   TAGS: (node) => node.tags.join(","),
   NOTES: (node) => {
-    const notes = [...(awaitsApproval(node) ? ["awaits approval"] : []), ...node.warnings.map(({ code }) => code)];
+    const notes = [
+      ...(awaitsApproval(node) ? ["awaits approval"] : []),
+      ...node.warnings.map(({ code }) => code),
+    ];
     return notes.length > 0 ? { text: notes.join(","), tone: "warning" } : null;
   },
 };
@@ -53,7 +56,11 @@ function defineListing(parent: Command, usage: string, summary: string): Command
   return defineCommand(parent, { usage, summary, examples })
     .option("--status <STATUS>", NODE_STATUSES.join(", "), choice([...NODE_STATUSES, "active"]))
     .option("--type <TYPE>", NODE_TYPES.join(", "), choice(NODE_TYPES))
-    .option("--method <METHOD>", `how it was found: ${DISCOVERY_METHODS.join(", ")}`, choice(DISCOVERY_METHODS))
+    .option(
+      "--method <METHOD>",
+      `how it was found: ${DISCOVERY_METHODS.join(", ")}`,
+      choice(DISCOVERY_METHODS),
+    )
     .option("--role <ROLE>", NODE_ROLES.join(" or "), choice(NODE_ROLES))
     .option("--tag <TAG>", "with this tag (repeat it to require several)", several)
     .option("--cluster <CLUSTER>", "in this cluster, by name or id")
@@ -82,5 +89,6 @@ async function list({ hub, out, options }: Invocation<Options>): Promise<void> {
   };
   const nodes = await hub.list("GET /nodes", { query });
   out.list(nodes, COLUMNS, 'No node matches. Drop a filter, or add a Pi with "pi-controller token".');
-  if (!out.wantsJson && nodes.some(awaitsApproval)) out.note('Let a waiting Pi in with "pi-controller approve NAME".');
+  if (!out.wantsJson && nodes.some(awaitsApproval))
+    out.note('Let a waiting Pi in with "pi-controller approve NAME".');
 }

@@ -4,7 +4,7 @@ import { UsageError } from "../../../shared/errors.ts";
 import { counted } from "../../../shared/text.ts";
 import type { Job, JobResult, Rollout, Targets } from "../../api/contract/jobs.ts";
 import { atLeast, seconds, several } from "../arguments.ts";
-import type { HubClient } from "../client/hub-client.ts";
+import { type HubClient, Refused } from "../client/hub-client.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
 import { findClusterId, findNodes } from "../find-nodes.ts";
 import { followJob } from "../follow-job.ts";
@@ -62,7 +62,9 @@ async function run(invocation: Invocation<Options>): Promise<void> {
   const separator = process.argv.indexOf("--");
   const words = separator < 0 ? [] : process.argv.slice(separator + 1);
   if (words.length === 0)
-    throw new UsageError('The command is missing. Put it after "--", as in: pi-controller run porch -- uptime');
+    throw new UsageError(
+      'The command is missing. Put it after "--", as in: pi-controller run porch -- uptime',
+    );
   const names = args.slice(0, -words.length);
   const body = {
     kind: "exec" as const,
@@ -85,13 +87,17 @@ async function run(invocation: Invocation<Options>): Promise<void> {
 
 async function targetsOf(hub: HubClient, names: string[], { tag, cluster, all }: Options): Promise<Targets> {
   const isChosen = names.length > 0 || tag !== undefined || cluster !== undefined;
-  if (all && isChosen) throw new UsageError("--all means every node. Drop it, or drop the names, --tag and --cluster.");
+  if (all && isChosen)
+    throw new UsageError("--all means every node. Drop it, or drop the names, --tag and --cluster.");
   if (all) return { all };
-  if (!isChosen) throw new UsageError('Say where to run it: name nodes before "--", or give --tag, --cluster or --all.');
+  if (!isChosen)
+    throw new UsageError('Say where to run it: name nodes before "--", or give --tag, --cluster or --all.');
   const nodes = await findNodes(hub, names);
   for (const { name, approved, key_fingerprint } of nodes) {
-    if (!key_fingerprint) throw new UsageError(`${name} has no agent to run a command. Start pi-agent there.`);
-    if (!approved) throw new UsageError(`${name} waits for approval. Let it in with "pi-controller approve".`);
+    if (!key_fingerprint)
+      throw new UsageError(`${name} has no agent to run a command. Start pi-agent there.`);
+    if (!approved)
+      throw new UsageError(`${name} waits for approval. Let it in with "pi-controller approve".`);
   }
   const ids = nodes.length > 0 ? nodes.map(({ id }) => id) : undefined;
   return { ids, tags: tag, cluster_id: await findClusterId(hub, cluster) };
@@ -123,7 +129,10 @@ async function watch(
   let job = await followJob({ hub, out, clock: systemClock, waitForOffline, onResults }, started, interrupt);
   if (interrupt.aborted && !hasEnded(job)) {
     out.note(`Cancelling job ${job.id}.`);
-    await hub.call("POST /jobs/:id/cancel", { params });
+    await hub.call("POST /jobs/:id/cancel", { params }).catch((error) => {
+      const endedMeanwhile = error instanceof Refused && error.status === 409;
+      if (!endedMeanwhile) throw error;
+    });
     job = await hub.call("GET /jobs/:id", { params, query: { wait_s: CANCEL_WAIT_S } });
   }
   const results = await hub.list("GET /jobs/:id/results", { params });
@@ -139,10 +148,13 @@ async function watch(
 function explainLeftovers(out: Output, job: Job, results: JobResult[]): void {
   const running = results.filter(({ status }) => status === "running");
   const queued = results.filter(({ status }) => status === "queued");
-  if (running.length > 0) out.note(`Went offline while running, so the outcome is unknown: ${someNames(running)}.`, "bad");
+  if (running.length > 0)
+    out.note(`Went offline while running, so the outcome is unknown: ${someNames(running)}.`, "bad");
   if (queued.length > 0) {
     const state = running.length > 0 ? "Still queued" : "Offline, and still queued";
     out.note(`${state} until ${moment(job.expires_at)}: ${someNames(queued)}.`, "warning");
   }
-  out.note(`See "pi-controller jobs show ${job.id}" later, or stop it with "pi-controller jobs cancel ${job.id}".`);
+  out.note(
+    `See "pi-controller jobs show ${job.id}" later, or stop it with "pi-controller jobs cancel ${job.id}".`,
+  );
 }

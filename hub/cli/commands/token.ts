@@ -48,14 +48,23 @@ function defineCreation(parent: Command, usage: string, summary: string): Comman
   return defineCommand(parent, { usage, summary, examples })
     .option("--type <TYPE>", "agent (the default) or controller", choice(["agent", "controller"]))
     .option("--expires <TIME>", "how long it works, such as 15m or 7d (default: 24h)", seconds)
-    .option("--max-uses <N>", "how many may join with it (default: any number, or one controller)", atLeast(1))
+    .option(
+      "--max-uses <N>",
+      "how many may join with it (default: any number, or one controller)",
+      atLeast(1),
+    )
     .option("--tag <TAG>", "a tag for each Pi that joins (repeatable)", several)
     .action(withHub(create));
 }
 
 async function create({ hub, out, options }: Invocation<Options>): Promise<void> {
   const created = await hub.call("POST /join-tokens", {
-    body: { node_type: options.type, expires_in_s: options.expires, max_uses: options.maxUses, tags: options.tag },
+    body: {
+      node_type: options.type,
+      expires_in_s: options.expires,
+      max_uses: options.maxUses,
+      tags: options.tag,
+    },
   });
   out.result(created, () => {
     out.line(created.token);

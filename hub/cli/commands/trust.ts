@@ -36,6 +36,8 @@ async function rotate({ hub, out, options }: Invocation<{ yes?: boolean }>): Pro
   const rotated = await hub.call("POST /trust/rotate", {});
   out.result(rotated, () => {
     out.fields({ "Fleet key": rotated.fleet_fingerprint });
-    out.note("Take a new backup, and give the new fleet-ca.pem to any browser or proxy that trusted the old one.");
+    out.note(
+      "Take a new backup, and give the new fleet-ca.pem to any browser or proxy that trusted the old one.",
+    );
   });
 }

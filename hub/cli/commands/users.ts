@@ -25,13 +25,19 @@ export function addUsers(program: Command): void {
     summary: "List, add and remove users, and set passwords and roles",
     examples: ["users", "users add ada --role operator", "users password admin"],
   }).action(withHub(list));
-  defineCommand(users, { usage: "list", summary: "List users (the default)", examples: ["users list"] }).action(
-    withHub(list),
-  );
+  defineCommand(users, {
+    usage: "list",
+    summary: "List users (the default)",
+    examples: ["users list"],
+  }).action(withHub(list));
   defineCommand(users, {
     usage: "add <NAME>",
     summary: "Add a user. The password is asked for, or read from stdin",
-    examples: ["users add ada --role operator", "users add ada < password.txt", "users add guest --no-password"],
+    examples: [
+      "users add ada --role operator",
+      "users add ada < password.txt",
+      "users add guest --no-password",
+    ],
   })
     .option("--role <ROLE>", `${ROLES.join(", ")} (default: viewer)`, choice(ROLES))
     .option("--no-password", "the user signs in by link only")
@@ -54,10 +60,19 @@ export function addUsers(program: Command): void {
 }
 
 async function list({ hub, out }: Invocation<unknown>): Promise<void> {
-  out.list(await hub.list("GET /users", {}), COLUMNS, 'There is no user. Add one with "pi-controller users add NAME".');
+  out.list(
+    await hub.list("GET /users", {}),
+    COLUMNS,
+    'There is no user. Add one with "pi-controller users add NAME".',
+  );
 }
 
-async function add({ hub, out, options, args }: Invocation<{ role?: Role; password: boolean }>): Promise<void> {
+async function add({
+  hub,
+  out,
+  options,
+  args,
+}: Invocation<{ role?: Role; password: boolean }>): Promise<void> {
   const password = options.password ? await readNewPassword() : undefined;
   const user = await hub.call("POST /users", { body: { name: args[0] ?? "", role: options.role, password } });
   out.result(user, () => out.line(`Added ${user.name} with the role ${user.role}.`));
@@ -65,7 +80,10 @@ async function add({ hub, out, options, args }: Invocation<{ role?: Role; passwo
 
 async function setPassword({ hub, out, args }: Invocation<unknown>): Promise<void> {
   const { id } = await findUser(hub, args[0]);
-  const user = await hub.call("PATCH /users/:id", { params: { id }, body: { password: await readNewPassword() } });
+  const user = await hub.call("PATCH /users/:id", {
+    params: { id },
+    body: { password: await readNewPassword() },
+  });
   out.result(user, () => out.line(`Set the password of ${user.name}.`));
 }
 

@@ -27,7 +27,8 @@ export async function readNewPassword(): Promise<string> {
 }
 
 function ask(question: string, echo: "shown" | "hidden"): Promise<string> {
-  const output = echo === "shown" ? process.stderr : new Writable({ write: (_chunk, _encoding, done) => done() });
+  const output =
+    echo === "shown" ? process.stderr : new Writable({ write: (_chunk, _encoding, done) => done() });
   const reader = createInterface({ input: process.stdin, output, terminal: true, historySize: 0 });
   if (echo === "hidden") process.stderr.write(question);
   return new Promise((resolve, reject) => {
