@@ -48,7 +48,8 @@ export async function hubTlsIdentity({
 function certifiableNames(hosts: readonly string[]): string[] {
   const names = hosts
     .map((host) => host.replace(/^\[|\]$|%.*$|\.$/g, ""))
-    .map((host) => (isIP(host) ? host : domainToASCII(host)))
+    // This also writes IPv6 in hex alone: the library misreads a dotted tail such as ::ffff:127.0.0.1.
+    .map((host) => (isIP(host) === 6 ? domainToASCII(`[${host}]`).slice(1, -1) : domainToASCII(host)))
     .filter((host) => isIP(host) || /^[\w-]+(\.[\w-]+)*$/.test(host));
   return names.length > 0 ? [...new Set(names)] : ["localhost"];
 }

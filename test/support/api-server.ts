@@ -1,0 +1,96 @@
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { expect } from "vitest";
+import type { Role } from "../../hub/api/contract/route.ts";
+import { type Api, type ApiOptions, createApi } from "../../hub/api/server.ts";
+import { THE_HUB } from "../../hub/auth/audit.ts";
+import { AUTH_COLLECTIONS, openAuth } from "../../hub/auth/auth.ts";
+import { dataPaths } from "../../hub/data-dir.ts";
+import { openStorage } from "../../hub/store/storage.ts";
+import type { Clock } from "../../shared/clock.ts";
+import { createLogger } from "../../shared/log.ts";
+import { type Answer, HubClient } from "./hub-client.ts";
+import { scratchDir, thisTest } from "./scope.ts";
+
+/** Time stands still until it is moved. */
+class SteppedClock implements Clock {
+  private elapsedMs = 0;
+  private readonly sleepers = new Map<() => void, number>();
+
+  constructor(public startMs: number) {}
+
+  now = (): number => this.startMs + this.elapsedMs;
+  monotonic = (): number => this.elapsedMs;
+
+  sleep(ms: number, signal: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        this.sleepers.delete(wake);
+        signal.removeEventListener("abort", wake);
+        resolve();
+      };
+      this.sleepers.set(wake, this.elapsedMs + ms);
+      signal.addEventListener("abort", wake);
+      if (signal.aborted) wake();
+    });
+  }
+
+  advance(ms: number): void {
+    this.elapsedMs += ms;
+    for (const [wake, dueMs] of this.sleepers) if (dueMs <= this.elapsedMs) wake();
+  }
+}
+
+/** The auth layer on a real database. */
+export async function openTestAuth({ dataDir = scratchDir(), nowMs = Date.now() } = {}) {
+  const logged: string[] = [];
+  const log = createLogger("debug", "text", (line) => logged.push(line));
+  const clock = new SteppedClock(nowMs);
+  const paths = dataPaths(dataDir);
+  const storage = openStorage(dataDir, AUTH_COLLECTIONS, log);
+  let closed: Promise<void> | undefined;
+  const close = (): Promise<void> => {
+    closed ??= storage.close();
+    return closed;
+  };
+  thisTest.defer(close);
+  const { store } = storage;
+  const auth = await openAuth({ store, clock, log, paths });
+  return { auth, store, clock, log, logged, paths, dataDir, close };
+}
+
+/** The HTTP server alone, in this process, over plain HTTP on loopback. */
+export async function serveTestApi(options: Partial<ApiOptions> & { addRoutes?(api: Api): void } = {}) {
+  const opened = await openTestAuth();
+  const api = createApi({
+    ...opened,
+    distDir: opened.dataDir,
+    publicUrl: null,
+    trustedProxies: [],
+    reachableUrl: () => "https://reachable.test:8080",
+    ...options,
+  });
+  options.addRoutes?.(api);
+  await api.ready();
+  const server = createServer(api.routing).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  thisTest.defer(async () => {
+    await api.close();
+    server.close().closeAllConnections();
+  });
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const anyone = new HubClient({ url, ca: "" });
+  const admin = anyone.with({ token: readFileSync(opened.paths.adminToken, "utf8").trim() });
+  const clientWith = async (role: Role): Promise<HubClient> =>
+    anyone.with({ token: (await opened.auth.apiTokens.create(THE_HUB, { name: role, role })).token });
+  return { ...opened, api, server, url, anyone, admin, clientWith };
+}
+
+/** The header that a browser would send after this answer. */
+export function cookieFrom(answer: Answer<unknown>): { cookie: string } {
+  const cookie = answer.headers["set-cookie"]?.[0]?.split(";")[0];
+  expect(cookie, `a cookie in the answer ${answer.status} ${answer.text}`).toBeDefined();
+  return { cookie: cookie as string };
+}
