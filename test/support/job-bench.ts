@@ -1,0 +1,245 @@
+import { Duplex } from "node:stream";
+import { expect } from "vitest";
+import { type Job, type JobResult, NewJob, ResultsQuery } from "../../hub/api/contract/jobs.ts";
+import { Audit, auditEntries } from "../../hub/auth/audit.ts";
+import { CLUSTER_COLLECTIONS } from "../../hub/clusters/clusters.ts";
+import { dataPaths } from "../../hub/data-dir.ts";
+import type { AgentLink, AgentLinks, AgentListener } from "../../hub/gateway/agent-links.ts";
+import { type Caller, JOB_COLLECTIONS, Jobs } from "../../hub/jobs/jobs.ts";
+import { blankNode, type NodeRecord, nodeRecords } from "../../hub/nodes/node-record.ts";
+import { Blobs } from "../../hub/store/blobs.ts";
+import type { Change } from "../../hub/store/collection.ts";
+import { openDatabase } from "../../hub/store/database-file.ts";
+import { Replica } from "../../hub/store/replica.ts";
+import { Store } from "../../hub/store/store.ts";
+import { type Clock, systemClock, timestamp } from "../../shared/clock.ts";
+import { createLogger } from "../../shared/log.ts";
+import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
+import type { OutputStreamParams } from "../../shared/protocol/commands.ts";
+import { INLINE_OUTPUT_BYTES } from "../../shared/protocol/constants.ts";
+import { scratchDir, thisTest } from "./scope.ts";
+
+export const ADMIN: Caller = { kind: "user", name: "ada", role: "admin" };
+export const OPERATOR: Caller = { kind: "user", name: "otto", role: "operator" };
+export const VIEWER: Caller = { kind: "user", name: "vera", role: "viewer" };
+
+type Sent = Parameters<AgentLink["send"]>[0];
+type Report = Partial<Omit<CommandResult, "stdout" | "stderr">> & { stdout?: Buffer | string };
+
+/** An agent's link that does only what the test tells it to. */
+export class FakeLink implements AgentLink {
+  bootId = "boot-1";
+  journalId = "journal-1";
+  heldCommands: string[] = [];
+  readonly sent: Sent[] = [];
+  readonly streams: Duplex[] = [];
+  onSend: (message: Sent) => void = () => {};
+  /** What an output stream gives for the real output. Null leaves the stream open. */
+  serve: (output: Buffer) => Buffer | null = (output) => output;
+  private readonly outputs = new Map<string, Buffer>();
+
+  constructor(
+    readonly nodeId: number,
+    private readonly deliver: (link: AgentLink, result: CommandResult) => void,
+  ) {}
+
+  send(message: Sent): void {
+    this.sent.push(message);
+    this.onSend(message);
+  }
+
+  openStream(_kind: string, params: unknown): Duplex {
+    const stream = new Duplex({ read() {}, write: (_chunk, _encoding, done) => done() });
+    const content = this.serve(this.outputs.get((params as OutputStreamParams).command_id) as Buffer);
+    if (content) for (const chunk of [content, null]) stream.push(chunk);
+    this.streams.push(stream);
+    return stream;
+  }
+
+  idsOf(type: Sent["type"]): string[] {
+    return this.sent.filter((message) => message.type === type).map(({ command_id }) => command_id);
+  }
+
+  /** Waits for the link's nth command, and gives its id. */
+  async command(index = 0): Promise<string> {
+    await expect.poll(() => this.idsOf("command").length, { interval: 5 }).toBeGreaterThan(index);
+    return this.idsOf("command")[index] as string;
+  }
+
+  report(command_id: string, { stdout = "", ...fields }: Report = {}): void {
+    const bytes = Buffer.from(stdout);
+    this.outputs.set(command_id, bytes);
+    this.deliver(this, {
+      ...{ type: "result", command_id, status: "succeeded", exit_code: 0, message: null, duration_ms: 7 },
+      stdout: { head: bytes.toString("utf8", 0, INLINE_OUTPUT_BYTES), bytes: bytes.length, truncated: false },
+      stderr: { head: "", bytes: 0, truncated: false },
+      ...fields,
+    });
+  }
+
+  /** From now on, answers each command as soon as it arrives. */
+  answerAll(report: Report = {}): this {
+    this.onSend = ({ type, command_id }) => {
+      if (type === "command") queueMicrotask(() => this.report(command_id, report));
+    };
+    return this;
+  }
+}
+
+/** Jobs on a real store, with fake links, a clock that can jump and a disk that can fail. */
+export class JobBench implements AgentLinks {
+  readonly committed: Change[] = [];
+  readonly logged: string[] = [];
+  readonly log = createLogger("warn", "text", (line) => this.logged.push(line));
+  readonly store: Store;
+  readonly blobs: Blobs;
+  readonly audit: Audit;
+  readonly jobs: Jobs;
+  readonly clock: Clock = {
+    now: () => Date.now() + this.skippedMs,
+    monotonic: () => performance.now() + this.skippedMs,
+    // Ticks and retries come sooner. Long timeouts keep their length.
+    sleep: (ms, signal) => systemClock.sleep(ms <= 1000 ? ms / 50 : ms, signal),
+  };
+  skippedMs = 0;
+  diskFull = false;
+  failedCommits = 0;
+  linkLookups = 0;
+  private readonly links = new Map<number, FakeLink>();
+  private listener: AgentListener | null = null;
+  private running: { stop: AbortController; ended: Promise<void> } | null = null;
+
+  constructor() {
+    const paths = dataPaths(scratchDir());
+    const db = openDatabase(paths.database);
+    const collections = [nodeRecords, auditEntries, ...JOB_COLLECTIONS, ...CLUSTER_COLLECTIONS];
+    const replica = new Replica(db, collections, (error) => expect.soft(error).toBeUndefined());
+    replica.load();
+    this.store = new Store(replica, {
+      commit: async (transactions) => {
+        if (this.diskFull) {
+          this.failedCommits++;
+          throw new Error("database or disk is full");
+        }
+        replica.apply(transactions.flat());
+        this.committed.push(...transactions.flat());
+      },
+    });
+    this.blobs = new Blobs(paths.blobs);
+    this.audit = new Audit(this.store, this.clock);
+    const { store, blobs, audit, clock, log } = this;
+    this.jobs = new Jobs({ store, blobs, audit, links: this, clock, log });
+    this.start();
+    thisTest.defer(async () => {
+      await this.stop();
+      await store.close();
+      db.close();
+    });
+  }
+
+  start(): void {
+    const stop = new AbortController();
+    this.running = { stop, ended: this.jobs.run(stop.signal) };
+  }
+
+  /** Like the end of the hub's process: every link goes, and all that was only in memory. */
+  async stop(): Promise<void> {
+    this.running?.stop.abort();
+    this.links.clear();
+    await this.running?.ended;
+  }
+
+  linkTo(nodeId: number): FakeLink | undefined {
+    this.linkLookups++;
+    return this.links.get(nodeId);
+  }
+
+  subscribe(listener: AgentListener, signal: AbortSignal): void {
+    this.listener = listener;
+    signal.addEventListener("abort", () => {
+      this.listener = null;
+    });
+    for (const link of this.links.values()) listener.connected(link);
+  }
+
+  connect(
+    nodeId: number,
+    hello: Partial<Pick<FakeLink, "bootId" | "journalId" | "heldCommands">> = {},
+  ): FakeLink {
+    this.disconnect(nodeId);
+    const link = Object.assign(new FakeLink(nodeId, (...args) => this.listener?.result(...args)), hello);
+    this.links.set(nodeId, link);
+    this.listener?.connected(link);
+    return link;
+  }
+
+  disconnect(nodeId: number): void {
+    const link = this.links.get(nodeId);
+    if (!link) return;
+    this.links.delete(nodeId);
+    for (const stream of link.streams) stream.destroy(new Error("the link closed"));
+    this.listener?.disconnected(link);
+  }
+
+  /** An approved node with an agent, not connected. */
+  addNode(name: string, fields: Partial<NodeRecord> = {}): Promise<number> {
+    return this.store.transact((tx) => {
+      const node = blankNode(tx.nextId(nodeRecords), "api", timestamp(this.clock));
+      const managed = { public_key: `key-${name}`, approved: true, command_kinds: ["exec"] };
+      tx.put(nodeRecords, node.id, {
+        ...node,
+        ...managed,
+        name,
+        node_type: "agent",
+        status: "ready",
+        ...fields,
+      });
+      return node.id;
+    });
+  }
+
+  async addOnline(name: string, fields: Partial<NodeRecord> = {}): Promise<FakeLink> {
+    return this.connect(await this.addNode(name, fields));
+  }
+
+  changeNode(id: number, fields: Partial<NodeRecord>): Promise<void> {
+    return this.store.transact((tx) =>
+      tx.put(nodeRecords, id, { ...(tx.get(nodeRecords, id) as NodeRecord), ...fields }),
+    );
+  }
+
+  removeNode(id: number): Promise<void> {
+    this.disconnect(id);
+    return this.store.transact((tx) => tx.delete(nodeRecords, id));
+  }
+
+  /** By default `true` on all nodes. */
+  async create(fields: object = {}, caller = ADMIN): Promise<number> {
+    const job = NewJob.parse({ kind: "exec", targets: { all: true }, params: { shell: "true" }, ...fields });
+    return (await this.jobs.create(caller, job)).id;
+  }
+
+  job(id: number): Job {
+    return this.jobs.get(ADMIN, id);
+  }
+
+  async ended(id: number): Promise<Job> {
+    await this.jobs.waitForEnd(id, 100_000);
+    return this.job(id);
+  }
+
+  async results(id: number, query: object = {}, caller = ADMIN): Promise<JobResult[]> {
+    return (await this.jobs.results(caller, id, ResultsQuery.parse(query))).data;
+  }
+
+  async statuses(id: number): Promise<string[]> {
+    return (await this.results(id)).map(({ status }) => status);
+  }
+
+  /** Runs a later job on a node of its own. By its end, all that was due before it has happened. */
+  async settle(): Promise<void> {
+    const { nodeId } = (await this.addOnline("marker", { maintenance: true })).answerAll();
+    await this.ended(await this.create({ targets: { ids: [nodeId] } }));
+    await this.removeNode(nodeId);
+  }
+}
