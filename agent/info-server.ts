@@ -40,7 +40,11 @@ export async function startInfoServer(options: InfoServerOptions): Promise<InfoS
   server.setTimeout(IDLE_TIMEOUT_MS);
   const port = await listen(server, options);
   server.on("error", (error) => options.log.warn("The /info server failed", { cause: messageOf(error) }));
-  return { port, close: () => server.close().closeAllConnections() };
+  const close = (): void => {
+    server.close();
+    server.closeAllConnections();
+  };
+  return { port, close };
 }
 
 async function listen(server: Server, options: InfoServerOptions): Promise<number> {

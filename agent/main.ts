@@ -16,6 +16,9 @@ const LEAN_V8_FLAGS = ["--no-opt", "--semi-space-growth-factor=1"];
 async function run(_options: unknown, command: Command): Promise<void> {
   const stop = new AbortController();
   for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => stop.abort());
+  // A hub that starts this agent holds an IPC channel to it, which closes even if that hub is killed.
+  process.on("disconnect", () => stop.abort()).channel?.unref();
+  if (process.send && !process.connected) stop.abort();
   // A log that nobody reads any more is no reason to leave the fleet.
   process.stderr.on("error", () => {});
   const settings = await loadAgentSettings(command);

@@ -2,11 +2,12 @@ import { type EventEmitter, once } from "node:events";
 import { connect as connectTcp, isIP, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { connect as connectTls, type TLSSocket } from "node:tls";
-import { createWebSocketStream, WebSocket } from "ws";
+import { WebSocket } from "ws";
 import type { Clock } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
 import { endpointOf } from "../../shared/hub-url.ts";
 import { LINK_PATH, MAX_HUB_FRAME_BYTES, TUNNEL_PATH } from "../../shared/protocol/constants.ts";
+import { MAX_TUNNEL_FRAME_BYTES, tunnelStream } from "../../shared/protocol/tunnel.ts";
 import { fleetFingerprintOfPeer } from "../../shared/trust/hub-certificate.ts";
 import { finishesWithin } from "../deadline.ts";
 
@@ -15,8 +16,6 @@ const CONNECT_DEADLINE_MS = 10_000;
 export const HANDSHAKE_DEADLINE_MS = 20_000;
 // Node's default of 250 ms for each address of a name is too short for Wi-Fi that is waking up.
 const ADDRESS_ATTEMPT_MS = 2000;
-// TLS may put several of the link's frames into one frame of the tunnel.
-const MAX_TUNNEL_FRAME_BYTES = 16 * MAX_HUB_FRAME_BYTES;
 
 /** An open link to a hub of some fleet. The greeting decides whether that fleet is ours. */
 export interface Connection {
@@ -89,7 +88,7 @@ export async function dial(
   const tunnelled = fleetFingerprint === null || (pin !== null && fleetFingerprint !== pin);
   if (tunnelled) {
     const tunnel = await upgrade(tls, TUNNEL_PATH, MAX_TUNNEL_FRAME_BYTES);
-    tls = await startTls(owned(createWebSocketStream(tunnel)));
+    tls = await startTls(owned(tunnelStream(tunnel)));
     fleetFingerprint = fleetFingerprintOfPeer(tls);
   }
   if (fleetFingerprint === null) throw new Error("the server's certificate is not that of a pi-fleet hub");

@@ -32,7 +32,7 @@ export class Session {
   private lastHeard = 0;
   private sentFacts = "";
   private readonly life = new AbortController();
-  /** Ends the timers of the moment: first the handshake's deadline, then those of a heartbeat interval. */
+  /** Ends the timers of the moment: first the handshake's deadline, then those of the latest welcome. */
   private timers = new AbortController();
   private readonly dispatcher: Dispatcher;
 
@@ -138,9 +138,7 @@ export class Session {
     this.welcomedAt ??= clock.monotonic();
     if (welcome.approved !== previous?.approved || welcome.reason !== previous.reason)
       this.logWelcome(welcome);
-    if (welcome.heartbeat_interval_s !== previous?.heartbeat_interval_s) {
-      this.startBeating(welcome.heartbeat_interval_s);
-    } else this.beat();
+    this.startBeating(welcome.heartbeat_interval_s);
     this.reportFacts();
     if (welcome.approved) {
       this.background(identity.markEnrolled());

@@ -1,3 +1,4 @@
+import { fork } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
@@ -62,6 +63,19 @@ describe("the command line", () => {
     const args = ["--port", String((holder.address() as AddressInfo).port)];
     const outcome = await startAgent({ url: "127.0.0.1:1", args }).process.exited;
     expect(outcome).toMatchObject({ code: 2, stderr: expect.stringContaining("Choose another --port") });
+  });
+
+  test("an agent that a hub started stops when that hub is gone", async () => {
+    const hub = await startScriptedHub(ours);
+    const args = ["--controller-url", hub.url, "--data-dir", scratchDir(), "--no-mdns"];
+    const child = fork(AGENT_BUNDLE, [...args, "--host", "127.0.0.1", "--port", "0"], {
+      silent: true,
+      execArgv: [],
+    });
+    onTestFinished(() => void child.kill("SIGKILL"));
+    await hub.introduced();
+    child.disconnect();
+    await expect.poll(() => child.exitCode).toBe(0);
   });
 
   test("the agent's port answers GET /info and nothing else", async () => {

@@ -4,7 +4,7 @@ import { createServer, type Server } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
 import { expect } from "vitest";
-import { createWebSocketStream, type WebSocket, WebSocketServer } from "ws";
+import { type WebSocket, WebSocketServer } from "ws";
 import {
   type AgentMessage,
   type CommandResult,
@@ -14,6 +14,7 @@ import {
 import { LINK_PATH, TUNNEL_PATH } from "../../shared/protocol/constants.ts";
 import type { HubMessage, Welcome } from "../../shared/protocol/hub-messages.ts";
 import { StreamMux } from "../../shared/protocol/streams.ts";
+import { tunnelStream } from "../../shared/protocol/tunnel.ts";
 import { verifySession } from "../../shared/trust/agent-key.ts";
 import type { TrustUpdate } from "../../shared/trust/trust-chain.ts";
 import { thisTest } from "./scope.ts";
@@ -140,7 +141,7 @@ export async function startScriptedHub(credentials: Credentials, script: Script 
     server.on("upgrade", (request, tls: TLSSocket, head) => {
       requests.push({ path: request.url ?? "", servername: (tls as { servername?: unknown }).servername });
       sockets.handleUpgrade(request, tls, head, (socket) => {
-        if (request.url === TUNNEL_PATH) inner.emit("connection", createWebSocketStream(socket));
+        if (request.url === TUNNEL_PATH) inner.emit("connection", tunnelStream(socket));
         else if (request.url === LINK_PATH && server === inner) {
           const link = new ScriptedLink(socket, tls, onHello);
           links.push(link);

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import type { CommandHandler } from "../../agent/commands/handler.ts";
 import { retryDelayMs } from "../../agent/link/stay-connected.ts";
 import { silenceBeforePingMs } from "../../agent/link/watchdog.ts";
 import { createLogger } from "../../shared/log.ts";
@@ -79,6 +80,18 @@ describe("trust", () => {
       { path: LINK_PATH, servername: false },
     ]);
     expect(await link.result(link.command({ shell: "true" }))).toMatchObject({ exit_code: 0 });
+  });
+
+  test("frames far larger than the tunnel's pass through it both ways", async () => {
+    const hub = await startScriptedHub(ours, { front: theirs });
+    const exec: CommandHandler<"exec"> = async ({ argv = [] }, { output }) => {
+      output.stdout.append(Buffer.from(argv.join("").repeat(5)));
+      return { status: "succeeded", exit_code: 0, message: null };
+    };
+    startPi({ url: hub.url, token: fleet.token, handlers: { exec } });
+    const link = await hub.introduced();
+    const id = link.command({ argv: Array(10).fill("x".repeat(20_000)) });
+    expect((await link.output(id)).equals(Buffer.alloc(1_000_000, "x"))).toBe(true);
   });
 
   test("a hub of another fleet hears nothing, and its failure is logged once", async () => {
