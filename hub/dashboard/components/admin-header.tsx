@@ -1,0 +1,27 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useLocation } from "../hooks/use-location.tsx";
+import { PageHeader } from "./page-header.tsx";
+
+const TABS: Record<string, string> = {
+  "/admin/users": "Users",
+  "/admin/api-tokens": "API tokens",
+  "/admin/join-tokens": "Join tokens",
+  "/admin/audit": "Audit log",
+  "/admin/backup": "Backup",
+};
+
+export function AdminHeader({ children }: { children?: ComponentChildren }): VNode {
+  const { path } = useLocation();
+  return (
+    <>
+      <nav class="tabs" aria-label="Admin">
+        {Object.entries(TABS).map(([href, label]) => (
+          <a key={href} href={href} aria-current={href === path ? "page" : undefined}>
+            {label}
+          </a>
+        ))}
+      </nav>
+      <PageHeader title={TABS[path] ?? "Admin"}>{children}</PageHeader>
+    </>
+  );
+}

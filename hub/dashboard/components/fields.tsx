@@ -1,0 +1,132 @@
+import type { VNode } from "preact";
+import { useId, useState } from "preact/hooks";
+
+interface FieldProps {
+  label: string;
+  name: string;
+  hint?: string;
+  initial?: string;
+}
+
+interface TextProps extends FieldProps {
+  kind?: "text" | "current-password" | "new-password" | "username";
+  required?: boolean;
+  placeholder?: string;
+}
+
+const LEAST_PASSWORD_LENGTH = 8;
+
+function Labelled(
+  props: FieldProps & { children: (ids: { id: string; "aria-describedby"?: string }) => VNode },
+): VNode {
+  const id = useId();
+  const hintId = props.hint && `${id}-hint`;
+  return (
+    <div class="field">
+      <label for={id}>{props.label}</label>
+      {props.children({ id, "aria-describedby": hintId })}
+      {props.hint && <small id={hintId}>{props.hint}</small>}
+    </div>
+  );
+}
+
+export function TextField(props: TextProps): VNode {
+  const { name, initial, required, placeholder, kind = "text" } = props;
+  const common = { name, required, placeholder, defaultValue: initial, spellcheck: false };
+  const minLength = kind === "new-password" ? LEAST_PASSWORD_LENGTH : undefined;
+  return (
+    <Labelled {...props}>
+      {(ids) =>
+        kind.endsWith("password") ? (
+          <input {...ids} {...common} type="password" autocomplete={kind} minLength={minLength} />
+        ) : (
+          <input
+            {...ids}
+            {...common}
+            type="text"
+            autocomplete={kind === "text" ? "off" : kind}
+            autocapitalize="off"
+          />
+        )
+      }
+    </Labelled>
+  );
+}
+
+export function NumberField(
+  props: FieldProps & { min: number; max?: number; required?: boolean; placeholder?: string },
+): VNode {
+  const { name, initial, min, max, required, placeholder } = props;
+  return (
+    <Labelled {...props}>
+      {(ids) => (
+        <input {...ids} {...{ name, min, max, required, placeholder }} type="number" defaultValue={initial} />
+      )}
+    </Labelled>
+  );
+}
+
+export function CodeField(props: FieldProps): VNode {
+  const submitOnCtrlEnter = (event: KeyboardEvent & { currentTarget: HTMLTextAreaElement }): void => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.form?.requestSubmit();
+  };
+  return (
+    <Labelled {...props}>
+      {(ids) => (
+        <textarea
+          {...ids}
+          name={props.name}
+          rows={3}
+          required
+          spellcheck={false}
+          autocapitalize="off"
+          onKeyDown={submitOnCtrlEnter}
+        />
+      )}
+    </Labelled>
+  );
+}
+
+export function SelectField(
+  props: FieldProps & { options: Record<string, string>; onChange?: (value: string) => void },
+): VNode {
+  const [chosen, setChosen] = useState(props.initial ?? Object.keys(props.options)[0]);
+  const choose = (value: string): void => {
+    setChosen(value);
+    props.onChange?.(value);
+  };
+  return (
+    <Labelled {...props}>
+      {(ids) => (
+        <select
+          {...ids}
+          name={props.name}
+          value={chosen}
+          onChange={(event) => choose(event.currentTarget.value)}
+        >
+          {Object.entries(props.options).map(([value, label]) => (
+            <option key={value} value={value}>
+              {label}
+            </option>
+          ))}
+        </select>
+      )}
+    </Labelled>
+  );
+}
+
+export function CheckField({
+  label,
+  name,
+  checked,
+}: {
+  label: string;
+  name: string;
+  checked?: boolean;
+}): VNode {
+  return (
+    <label class="check">
+      <input type="checkbox" name={name} defaultChecked={checked} /> {label}
+    </label>
+  );
+}

@@ -1,0 +1,112 @@
+import type { VNode } from "preact";
+import type { Node } from "../../api/contract/nodes.ts";
+import { percentOf } from "../format.ts";
+import { useIdentity } from "../hooks/use-hub.ts";
+import type { Selection } from "../hooks/use-selection.ts";
+import { hasGpio, nodeState, nodeVersion, warningTitle } from "../labels.ts";
+import { awaitsApproval, hasAgent, mayApprove } from "../permissions.ts";
+import { Gauge } from "./gauge.tsx";
+import { Icon } from "./icon.tsx";
+import { NodeBadges, NodeIcon, TagLinks } from "./node-badges.tsx";
+import { RelativeTime } from "./relative-time.tsx";
+import { Status } from "./status.tsx";
+
+interface Props {
+  node: Node;
+  cluster: string | undefined;
+  selection: Selection | null;
+  onApprove(): void;
+}
+
+export function NodeRow({ node, cluster, selection, onApprove }: Props): VNode {
+  const href = `/nodes/${node.id}`;
+  return (
+    <tr class={selection?.has(node) ? "selected" : undefined}>
+      {selection && (
+        <td class="select">
+          <input
+            type="checkbox"
+            aria-label={`Select ${node.name}`}
+            checked={selection.has(node)}
+            onChange={(event) => selection.set([node], event.currentTarget.checked)}
+          />
+        </td>
+      )}
+      <td class="name">
+        <div>
+          <NodeIcon node={node} />
+          <a class="node-name" href={href} title={node.model}>
+            {node.name}
+          </a>
+          {node.is_local && <small>this hub</small>}
+          {node.warnings.map(({ code, message }) => (
+            <a key={code} class="badge warn" href={href} title={message}>
+              <Icon name="warning" /> {warningTitle(code)}
+            </a>
+          ))}
+          <TagLinks tags={node.tags} />
+        </div>
+      </td>
+      <td class="address">{node.ip_address}</td>
+      <td class="type">
+        <NodeBadges node={node} />
+      </td>
+      <td class="state">
+        <Status state={nodeState(node)} />
+      </td>
+      <Readings node={node} onApprove={onApprove} />
+      <td class="detail" data-label="Cluster">
+        {cluster}
+      </td>
+      <td class="detail" data-label="Version">
+        {nodeVersion(node)}
+      </td>
+      <td class="detail" data-label="GPIO">
+        {hasGpio(node) ? "Available" : null}
+      </td>
+    </tr>
+  );
+}
+
+/** Three gauges, or in their place the reason why there are none. */
+function Readings({ node, onApprove }: Pick<Props, "node" | "onApprove">): VNode {
+  const user = useIdentity();
+  const { metrics, last_seen } = node;
+  if (awaitsApproval(node)) {
+    return (
+      <td class="no-readings" colSpan={3}>
+        Waiting for approval{" "}
+        {mayApprove(user, node) && (
+          <button type="button" class="small" onClick={onApprove}>
+            Approve
+          </button>
+        )}
+      </td>
+    );
+  }
+  if (!metrics) {
+    return (
+      <td class="no-readings" colSpan={3}>
+        {!hasAgent(node) && "No agent"}
+        {hasAgent(node) && last_seen && (
+          <>
+            Last seen <RelativeTime time={last_seen} />
+          </>
+        )}
+      </td>
+    );
+  }
+  return (
+    <>
+      <td class="reading" data-label="CPU">
+        <Gauge label="CPU" value={metrics.cpu_percent} />
+      </td>
+      <td class="reading" data-label="Memory">
+        <Gauge label="Memory" value={percentOf(metrics.memory_used_bytes, metrics.memory_total_bytes)} />
+      </td>
+      <td class="reading" data-label="Temp">
+        <Gauge label="Temperature" value={metrics.temperature_celsius} scale="celsius" />
+      </td>
+    </>
+  );
+}

@@ -1,0 +1,75 @@
+import type { VNode } from "preact";
+import type { Cluster } from "../../api/contract/clusters.ts";
+import type { Node } from "../../api/contract/nodes.ts";
+import { useLocation } from "../hooks/use-location.tsx";
+import type { Selection } from "../hooks/use-selection.ts";
+import { sortIn } from "./node-filters.tsx";
+import { NodeRow } from "./node-row.tsx";
+
+interface Props {
+  nodes: Node[];
+  clusters: Cluster[];
+  /** Null for those who could do nothing with one. */
+  selection: Selection | null;
+  onApprove(node: Node): void;
+}
+
+export function NodeTable({ nodes, clusters, selection, onApprove }: Props): VNode {
+  const selected = nodes.filter((node) => selection?.has(node)).length;
+  return (
+    <div class="table-frame">
+      <table class="nodes" aria-label="Nodes">
+        <thead>
+          <tr>
+            {selection && (
+              <th scope="col" class="select">
+                <input
+                  type="checkbox"
+                  aria-label="Select all on this page"
+                  checked={selected === nodes.length}
+                  indeterminate={selected > 0 && selected < nodes.length}
+                  onChange={(event) => selection.set(nodes, event.currentTarget.checked)}
+                />
+              </th>
+            )}
+            <SortHeading label="Name" by="name" />
+            <th scope="col">Address</th>
+            <th scope="col">Type</th>
+            <SortHeading label="Status" by="status" />
+            {["CPU", "Memory", "Temp", "Cluster", "Version", "GPIO"].map((heading) => (
+              <th key={heading} scope="col">
+                {heading}
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {nodes.map((node) => (
+            <NodeRow
+              key={node.id}
+              node={node}
+              cluster={clusters.find(({ id }) => id === node.cluster_id)?.name}
+              selection={selection}
+              onApprove={() => onApprove(node)}
+            />
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}
+
+function SortHeading({ label, by }: { label: string; by: string }): VNode {
+  const { query, setQuery } = useLocation();
+  const { sort, order } = sortIn(query);
+  const direction = sort !== by ? undefined : order === "asc" ? "ascending" : "descending";
+  const resort = (): void =>
+    setQuery({ sort: by, order: direction === "ascending" ? "desc" : "asc", page: null });
+  return (
+    <th scope="col" aria-sort={direction}>
+      <button type="button" onClick={resort}>
+        {label}
+      </button>
+    </th>
+  );
+}

@@ -1,0 +1,66 @@
+import type { VNode } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import type { Identity } from "../../api/contract/access.ts";
+import { followChanges } from "../api/follow-changes.ts";
+import type { ApiError } from "../api/hub-connection.ts";
+import { IdentityContext, useHub } from "../hooks/use-hub.ts";
+import { useLocation } from "../hooks/use-location.tsx";
+import { useSignalEffect } from "../hooks/use-signal-effect.ts";
+import { SignInPage } from "../pages/sign-in.tsx";
+import { pageAt } from "../routes.tsx";
+import { TopBar } from "./top-bar.tsx";
+import { UnreachableBanner } from "./unreachable-banner.tsx";
+
+const RETRY_MS = 3000;
+
+export function Shell(): VNode {
+  const hub = useHub();
+  // Undefined until the hub has said.
+  const [user, setUser] = useState<Identity | null>();
+
+  useSignalEffect(
+    (signal) => {
+      const ask = (): void => {
+        hub.read<{ data: Identity }>("/session").then(
+          ({ data }) => setUser(data),
+          (error: ApiError) => (error.status === 401 ? setUser(null) : setTimeout(ask, RETRY_MS)),
+        );
+      };
+      ask();
+      hub.on("signed-out", () => setUser(null), signal);
+    },
+    [hub],
+  );
+
+  return (
+    <>
+      <UnreachableBanner />
+      {user === null && <SignInPage onSignedIn={setUser} />}
+      {user && <SignedIn user={user} />}
+    </>
+  );
+}
+
+function SignedIn({ user }: { user: Identity }): VNode {
+  const hub = useHub();
+  const { path } = useLocation();
+  const main = useRef<HTMLElement>(null);
+  const firstPath = useRef<string | null>(path);
+  useSignalEffect((signal) => followChanges(hub, signal), [hub]);
+
+  // After navigation, the keyboard and a screen reader go on from the new page.
+  useEffect(() => {
+    if (firstPath.current === path) return;
+    firstPath.current = null;
+    main.current?.focus({ preventScroll: true });
+  }, [path]);
+
+  return (
+    <IdentityContext.Provider value={user}>
+      <TopBar />
+      <main key={path} ref={main} tabIndex={-1}>
+        {pageAt(path, user)}
+      </main>
+    </IdentityContext.Provider>
+  );
+}

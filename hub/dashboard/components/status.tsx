@@ -1,0 +1,6 @@
+import type { VNode } from "preact";
+import type { State } from "../labels.ts";
+
+export function Status({ state }: { state: State }): VNode {
+  return <span class={`status ${state.tone}`}>{state.label}</span>;
+}

@@ -1,0 +1,62 @@
+import type { VNode } from "preact";
+import { JumpDialog } from "../dialogs/jump.tsx";
+import { useDialog } from "../hooks/use-dialog.ts";
+import { useIdentity } from "../hooks/use-hub.ts";
+import { useLocation } from "../hooks/use-location.tsx";
+import { useSignalEffect } from "../hooks/use-signal-effect.ts";
+import { isAdmin } from "../permissions.ts";
+import { Icon } from "./icon.tsx";
+
+export function TopBar(): VNode {
+  const user = useIdentity();
+  const section = useLocation().path.split("/")[1] || "nodes";
+  const [dialog, open] = useDialog();
+  const current = (name: string): "page" | undefined => (name === section ? "page" : undefined);
+  const jump = (): void => open((close) => <JumpDialog onClose={close} />);
+
+  useSignalEffect((signal) => {
+    const onKey = (event: KeyboardEvent): void => {
+      if (event.key !== "k" || !(event.ctrlKey || event.metaKey)) return;
+      event.preventDefault();
+      jump();
+    };
+    addEventListener("keydown", onKey, { signal });
+  }, []);
+
+  return (
+    <header class="top-bar">
+      <a class="brand" href="/">
+        <img src="/favicon.svg" alt="" width="22" height="22" />
+        <span class="wide-label">Pi Fleet</span>
+      </a>
+      <nav class="sections" aria-label="Main">
+        <a href="/" aria-current={current("nodes")}>
+          Nodes
+        </a>
+        <a href="/jobs" aria-current={current("jobs")}>
+          Jobs
+        </a>
+        <a href="/clusters" aria-current={current("clusters")}>
+          Clusters
+        </a>
+        {isAdmin(user) && (
+          <a href="/admin/users" aria-current={current("admin")}>
+            Admin
+          </a>
+        )}
+      </nav>
+      <button type="button" class="jump" onClick={jump}>
+        <Icon name="search" /> Jump to a node <kbd>Ctrl K</kbd>
+      </button>
+      <a
+        class="account"
+        href="/account"
+        aria-label={`Account: ${user.name}`}
+        aria-current={current("account")}
+      >
+        <Icon name="user" /> <span class="wide-label">{user.name}</span>
+      </a>
+      {dialog}
+    </header>
+  );
+}

@@ -1,0 +1,42 @@
+import type { VNode } from "preact";
+import type { User } from "../../api/contract/access.ts";
+import { type Closable, FormDialog } from "../components/dialog.tsx";
+import { SelectField, TextField } from "../components/fields.tsx";
+import type { FormValues } from "../components/form.tsx";
+import { useHub } from "../hooks/use-hub.ts";
+import { ROLE_LABELS, ROLES_EXPLAINED } from "../labels.ts";
+
+/** Edits `user`, or adds a new one. */
+export function UserDialog({ user, onClose }: { user?: User } & Closable): VNode {
+  const hub = useHub();
+
+  function save({ text }: FormValues): Promise<void> {
+    const fields = { role: text("role"), password: text("password") || undefined };
+    if (user) return hub.write("PATCH", `/users/${user.id}`, fields);
+    return hub.write("POST", "/users", { name: text("name"), ...fields });
+  }
+
+  return (
+    <FormDialog
+      title={user ? `Edit ${user.name}` : "Add a user"}
+      submitLabel={user ? "Save" : "Add user"}
+      onSubmit={save}
+      onClose={onClose}
+    >
+      {!user && <TextField label="Name" name="name" required />}
+      <SelectField
+        label="Role"
+        name="role"
+        options={ROLE_LABELS}
+        initial={user?.role}
+        hint={ROLES_EXPLAINED}
+      />
+      <TextField
+        label="Password"
+        name="password"
+        kind="new-password"
+        hint={`At least 8 characters. Leave it empty to ${user ? "keep it as it is" : "send a sign-in link instead"}.`}
+      />
+    </FormDialog>
+  );
+}

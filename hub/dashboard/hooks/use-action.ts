@@ -1,0 +1,26 @@
+import { useState } from "preact/hooks";
+import { useHub } from "./use-hub.ts";
+
+export interface Action {
+  busy: boolean;
+  error: string | null;
+  run(work: () => Promise<unknown>): Promise<void>;
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** A change that the user asked for: one at a time, its failure kept for display, and the views refreshed. */
+export function useAction(): Action {
+  const hub = useHub();
+  const [state, setState] = useState<Omit<Action, "run">>({ busy: false, error: null });
+
+  async function run(work: () => Promise<unknown>): Promise<void> {
+    if (state.busy) return;
+    setState({ busy: true, error: null });
+    const error = await work().then(() => null, messageOf);
+    setState({ busy: false, error });
+    hub.announce("stale");
+  }
+
+  return { ...state, run };
+}

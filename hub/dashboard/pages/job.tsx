@@ -1,0 +1,139 @@
+import type { VNode } from "preact";
+import { printableLines } from "../../../shared/text.ts";
+import type { Job, JobResult } from "../../api/contract/jobs.ts";
+import { FormDialog } from "../components/dialog.tsx";
+import { Loaded } from "../components/loaded.tsx";
+import { PageHeader } from "../components/page-header.tsx";
+import { Pager } from "../components/pager.tsx";
+import { RelativeTime } from "../components/relative-time.tsx";
+import { ResultGroups } from "../components/result-groups.tsx";
+import { Status } from "../components/status.tsx";
+import { formatCount, formatSeconds, plural } from "../format.ts";
+import { useDialog } from "../hooks/use-dialog.ts";
+import { useHub, useIdentity } from "../hooks/use-hub.ts";
+import { useLocation } from "../hooks/use-location.tsx";
+import { SLOW_POLL_MS, useItem, usePagedList } from "../hooks/use-resource.ts";
+import { commandOf, JOB_STATES, RESULT_STATES, resultCounts } from "../labels.ts";
+import { isOperator } from "../permissions.ts";
+import { NotFoundPage } from "./not-found.tsx";
+
+const RESULTS_PER_PAGE = 500;
+
+export function JobPage({ id }: { id: number }): VNode {
+  const resource = useItem<Job>(`/jobs/${id}`);
+  if (resource.error?.status === 404) return <NotFoundPage reason="There is no such job." />;
+  return (
+    <Loaded resource={resource}>
+      {(job) => (
+        <>
+          <JobHeader job={job} />
+          <JobSummary job={job} />
+          <Results job={job} />
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+function JobHeader({ job }: { job: Job }): VNode {
+  const hub = useHub();
+  const user = useIdentity();
+  const [dialog, open] = useDialog();
+  const { running, queued } = job.counts;
+  const cancel = (): void =>
+    open((close) => (
+      <FormDialog
+        title={`Cancel job ${job.id}?`}
+        submitLabel={`Stop it on ${plural(running + queued, "Pi")}`}
+        cancelLabel="Let it run"
+        danger
+        onSubmit={() => hub.write("POST", `/jobs/${job.id}/cancel`)}
+        onClose={close}
+      >
+        <p>
+          Commands that are running are stopped, and queued ones never start. What has been done stays done.
+        </p>
+      </FormDialog>
+    ));
+  return (
+    <>
+      <PageHeader title={`Job ${job.id}`} detail={<Status state={JOB_STATES[job.status]} />}>
+        {isOperator(user) && !job.finished_at && (
+          <button type="button" onClick={cancel}>
+            Cancel job
+          </button>
+        )}
+      </PageHeader>
+      {dialog}
+    </>
+  );
+}
+
+function JobSummary({ job }: { job: Job }): VNode {
+  const command = commandOf(job);
+  const { params, rollout, counts, target_count } = job;
+  const terms = [
+    params && `time limit ${formatSeconds(params.timeout_s)}`,
+    rollout?.canary && "one Pi first",
+    rollout?.batch_size && `${rollout.batch_size} at a time`,
+    rollout?.max_failures !== undefined && `${plural(rollout.max_failures, "failure")} allowed`,
+  ].filter(Boolean);
+  return (
+    <section class="card stack">
+      {command === null ? (
+        <p>Viewers see neither the command nor its output.</p>
+      ) : (
+        <pre class="command">{printableLines(command)}</pre>
+      )}
+      <p class="muted">
+        Started by {job.created_by} <RelativeTime time={job.created_at} /> on{" "}
+        {[plural(target_count, "Pi"), ...terms].join(" · ")}
+      </p>
+      {!job.finished_at && (
+        <progress
+          aria-label="Finished"
+          max={target_count}
+          value={target_count - counts.queued - counts.running}
+        />
+      )}
+    </section>
+  );
+}
+
+function Results({ job }: { job: Job }): VNode {
+  const { query, setQuery } = useLocation();
+  const list = usePagedList<JobResult>(
+    `/jobs/${job.id}/results`,
+    { status: query.status, limit: RESULTS_PER_PAGE },
+    job.finished_at ? SLOW_POLL_MS : undefined,
+  );
+  const choice = (status: string | undefined, label: string, count: number): VNode => (
+    <button
+      key={label}
+      type="button"
+      aria-pressed={status === query.status}
+      onClick={() => setQuery({ status, page: null })}
+    >
+      {label} <span class="muted">{formatCount(count)}</span>
+    </button>
+  );
+  return (
+    <>
+      {job.target_count > 1 && (
+        <div class="toolbar">
+          {choice(undefined, "All", job.target_count)}
+          {resultCounts(job).map(([status, count]) => choice(status, RESULT_STATES[status].label, count))}
+        </div>
+      )}
+      <Loaded resource={list}>
+        {(page) => (
+          <>
+            {page.total > page.limit && <p class="muted">Equal results are grouped within each page.</p>}
+            <ResultGroups jobId={job.id} results={page.data} />
+            <Pager page={page} />
+          </>
+        )}
+      </Loaded>
+    </>
+  );
+}

@@ -1,0 +1,162 @@
+import type { VNode } from "preact";
+import type { Job } from "../../api/contract/jobs.ts";
+import type { Node } from "../../api/contract/nodes.ts";
+import { Icon } from "../components/icon.tsx";
+import { JOB_COLUMNS } from "../components/job-columns.tsx";
+import { Loaded } from "../components/loaded.tsx";
+import { NodeBadges } from "../components/node-badges.tsx";
+import { FleetFacts, HardwareFacts } from "../components/node-facts.tsx";
+import { NodeMetrics } from "../components/node-metrics.tsx";
+import { Notice } from "../components/notice.tsx";
+import { PageHeader } from "../components/page-header.tsx";
+import { RelativeTime } from "../components/relative-time.tsx";
+import { Status } from "../components/status.tsx";
+import { Table } from "../components/table.tsx";
+import { ApproveDialog } from "../dialogs/approve.tsx";
+import { ConfigureNodeDialog } from "../dialogs/configure-node.tsx";
+import { RemoveNodesDialog } from "../dialogs/remove-nodes.tsx";
+import { ReplaceNodeDialog } from "../dialogs/replace-node.tsx";
+import { RunCommandDialog } from "../dialogs/run-command.tsx";
+import { useDialog } from "../hooks/use-dialog.ts";
+import { useIdentity } from "../hooks/use-hub.ts";
+import { useLocation } from "../hooks/use-location.tsx";
+import { useItem, useList } from "../hooks/use-resource.ts";
+import { nodeState, warningTitle } from "../labels.ts";
+import {
+  awaitsApproval,
+  hasAgent,
+  isOperator,
+  mayApprove,
+  mayRemove,
+  mayReplaceWith,
+  mayRunOn,
+} from "../permissions.ts";
+import { NotFoundPage } from "./not-found.tsx";
+
+export function NodePage({ id }: { id: number }): VNode {
+  const resource = useItem<Node>(`/nodes/${id}`);
+  if (resource.error?.status === 404)
+    return <NotFoundPage reason="There is no such node. It may have been removed or replaced." />;
+  return (
+    <Loaded resource={resource}>
+      {(node) => (
+        <>
+          <NodeHeader node={node} />
+          <NodeNotices node={node} />
+          {node.metrics && <NodeMetrics metrics={node.metrics} />}
+          <div class="columns">
+            <section class="card">
+              <h2>Hardware</h2>
+              <HardwareFacts node={node} />
+            </section>
+            <section class="card">
+              <h2>In the fleet</h2>
+              <FleetFacts node={node} />
+            </section>
+          </div>
+          <RecentJobs nodeId={node.id} />
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+function NodeHeader({ node }: { node: Node }): VNode {
+  const user = useIdentity();
+  const { navigate } = useLocation();
+  const [dialog, open] = useDialog();
+  const configure = (): void => open((close) => <ConfigureNodeDialog node={node} onClose={close} />);
+  const replace = (): void => open((close) => <ReplaceNodeDialog node={node} onClose={close} />);
+  const approve = (): void => open((close) => <ApproveDialog nodes={[node]} onClose={close} />);
+  const run = (): void => open((close) => <RunCommandDialog nodes={[node]} onClose={close} />);
+  const remove = (): void =>
+    open((close) => <RemoveNodesDialog nodes={[node]} onDone={() => navigate("/")} onClose={close} />);
+  return (
+    <>
+      <PageHeader
+        title={node.name}
+        detail={
+          <>
+            <Status state={nodeState(node)} />
+            <NodeBadges node={node} />
+          </>
+        }
+      >
+        {mayRemove(user, node) && (
+          <button type="button" onClick={remove}>
+            Remove
+          </button>
+        )}
+        {mayReplaceWith(user, node) && (
+          <button type="button" onClick={replace}>
+            Replace another Pi
+          </button>
+        )}
+        {isOperator(user) && (
+          <button type="button" onClick={configure}>
+            Configure
+          </button>
+        )}
+        {mayApprove(user, node) && (
+          <button type="button" class="primary" onClick={approve}>
+            Approve
+          </button>
+        )}
+        {mayRunOn(user, node) && (
+          <button type="button" class="primary" onClick={run}>
+            <Icon name="terminal" /> Run a command
+          </button>
+        )}
+      </PageHeader>
+      {dialog}
+    </>
+  );
+}
+
+function NodeNotices({ node }: { node: Node }): VNode {
+  return (
+    <>
+      {awaitsApproval(node) && (
+        <Notice tone="info" icon="key">
+          <strong>Waiting for approval.</strong> {node.approval_reason}
+        </Notice>
+      )}
+      {!hasAgent(node) && (
+        <Notice tone="quiet" icon="agent">
+          <strong>No agent runs here.</strong> For live readings and commands, run the command from “Add a Pi”
+          on this machine.
+        </Notice>
+      )}
+      {node.status === "not_ready" && (
+        <Notice tone="bad">
+          <strong>The agent is not connected.</strong>{" "}
+          {node.last_seen && (
+            <>
+              Last seen <RelativeTime time={node.last_seen} />.{" "}
+            </>
+          )}
+          Check the Pi's power and network, and that pi-agent is running.
+        </Notice>
+      )}
+      {node.warnings.map(({ code, message }) => (
+        <Notice key={code} tone="warn">
+          <strong>{warningTitle(code)}.</strong> {message}
+        </Notice>
+      ))}
+    </>
+  );
+}
+
+function RecentJobs({ nodeId }: { nodeId: number }): VNode | null {
+  const jobs = useList<Job>("/jobs", { node: nodeId, limit: 5 }).value;
+  if (!jobs?.total) return null;
+  return (
+    <section class="stack">
+      <div class="section-header">
+        <h2>Recent jobs</h2>
+        {jobs.total > jobs.limit && <a href={`/jobs?node=${nodeId}`}>All jobs on this node</a>}
+      </div>
+      <Table columns={JOB_COLUMNS} rows={jobs.data} keyOf={(job) => job.id} />
+    </section>
+  );
+}

@@ -1,0 +1,92 @@
+import type { VNode } from "preact";
+import type { Node, NodeCounts } from "../../api/contract/nodes.ts";
+import { ArrivalBanners } from "../components/arrival-banners.tsx";
+import { BulkBar } from "../components/bulk-bar.tsx";
+import { EmptyState } from "../components/empty-state.tsx";
+import { FleetSummary } from "../components/fleet-summary.tsx";
+import { Icon } from "../components/icon.tsx";
+import { Loaded } from "../components/loaded.tsx";
+import { filtersIn, NodeFilters, sortIn } from "../components/node-filters.tsx";
+import { NodeTable } from "../components/node-table.tsx";
+import { PageHeader } from "../components/page-header.tsx";
+import { Pager } from "../components/pager.tsx";
+import { AddNodeDialog } from "../dialogs/add-node.tsx";
+import { AddPiDialog } from "../dialogs/add-pi.tsx";
+import { ApproveDialog } from "../dialogs/approve.tsx";
+import { useClusters } from "../hooks/use-clusters.ts";
+import { useDialog } from "../hooks/use-dialog.ts";
+import { useIdentity } from "../hooks/use-hub.ts";
+import { useLocation } from "../hooks/use-location.tsx";
+import { useItem, usePagedList } from "../hooks/use-resource.ts";
+import { useSelection } from "../hooks/use-selection.ts";
+import { isAdmin, isOperator } from "../permissions.ts";
+
+export function NodesPage(): VNode {
+  const user = useIdentity();
+  const { query } = useLocation();
+  const [dialog, open] = useDialog();
+  const filters = filtersIn(query);
+  const isFiltered = Object.keys(filters).length > 0;
+  const list = usePagedList<Node>("/nodes", { ...filters, ...sortIn(query) });
+  const counts = useItem<NodeCounts>("/nodes/counts").value;
+  const clusters = useClusters();
+  const selection = useSelection(list.value?.data ?? [], JSON.stringify(filters));
+  const approve = (node: Node): void => open((close) => <ApproveDialog nodes={[node]} onClose={close} />);
+
+  return (
+    <>
+      <PageHeader title="Nodes">
+        {isOperator(user) && (
+          <button type="button" onClick={() => open((close) => <AddNodeDialog onClose={close} />)}>
+            Add Node Manually
+          </button>
+        )}
+        {isAdmin(user) && (
+          <button
+            type="button"
+            class="primary"
+            onClick={() => open((close) => <AddPiDialog onClose={close} />)}
+          >
+            <Icon name="plus" /> Add a Pi
+          </button>
+        )}
+      </PageHeader>
+      {counts && <FleetSummary counts={counts} cluster={clusters.find(({ name }) => name === "default")} />}
+      <ArrivalBanners waiting={counts?.awaiting_approval ?? 0} open={open} />
+      <NodeFilters />
+      <Loaded resource={list}>
+        {(page) => (
+          <>
+            {page.data.length > 0 && (
+              <NodeTable
+                nodes={page.data}
+                clusters={clusters}
+                selection={isOperator(user) ? selection : null}
+                onApprove={approve}
+              />
+            )}
+            <Pager page={page} />
+            {isFiltered && page.total === 0 && (
+              <EmptyState title="No node matches">
+                <a href="/">Clear the filters</a>
+              </EmptyState>
+            )}
+            {selection.nodes.length > 0 && (
+              <BulkBar selection={selection} filters={filters} matching={page.total} open={open} />
+            )}
+          </>
+        )}
+      </Loaded>
+      {!isFiltered && counts && counts.total <= 1 && (
+        <EmptyState title="No other Pis yet">
+          <p>
+            {isAdmin(user) ? "Choose “Add a Pi” for a command to run on it." : "Ask an admin to add one."} Or
+            start this on a Pi, and it will wait here for approval:
+          </p>
+          <code>pi-agent --controller-url {location.origin}</code>
+        </EmptyState>
+      )}
+      {dialog}
+    </>
+  );
+}

@@ -1,0 +1,21 @@
+import type { Identity } from "../api/contract/access.ts";
+import type { Node } from "../api/contract/nodes.ts";
+
+// The hub decides. These only keep the dashboard from offering what it would refuse.
+
+export const isAdmin = (user: Identity): boolean => user.role === "admin";
+export const isOperator = (user: Identity): boolean => user.role !== "viewer";
+
+export const hasAgent = (node: Node): boolean => node.key_fingerprint !== null;
+export const awaitsApproval = (node: Node): boolean => hasAgent(node) && !node.approved;
+
+export const mayApprove = (user: Identity, node: Node): boolean => isAdmin(user) && awaitsApproval(node);
+
+export const mayRunOn = (user: Identity, node: Node): boolean =>
+  hasAgent(node) && node.approved && (node.node_type === "controller" ? isAdmin(user) : isOperator(user));
+
+export const mayRemove = (user: Identity, node: Node): boolean =>
+  !node.is_local && (hasAgent(node) ? isAdmin(user) : isOperator(user));
+
+export const mayReplaceWith = (user: Identity, node: Node): boolean =>
+  isAdmin(user) && hasAgent(node) && !node.is_local;

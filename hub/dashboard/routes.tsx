@@ -1,0 +1,38 @@
+import type { VNode } from "preact";
+import type { Identity } from "../api/contract/access.ts";
+import { AccountPage } from "./pages/account.tsx";
+import { ApiTokensPage } from "./pages/api-tokens.tsx";
+import { AuditPage } from "./pages/audit.tsx";
+import { BackupPage } from "./pages/backup.tsx";
+import { ClustersPage } from "./pages/clusters.tsx";
+import { JobPage } from "./pages/job.tsx";
+import { JobsPage } from "./pages/jobs.tsx";
+import { JoinTokensPage } from "./pages/join-tokens.tsx";
+import { NodePage } from "./pages/node.tsx";
+import { NodesPage } from "./pages/nodes.tsx";
+import { NotFoundPage } from "./pages/not-found.tsx";
+import { UsersPage } from "./pages/users.tsx";
+import { isAdmin } from "./permissions.ts";
+
+const ROUTES: Record<string, (id: number) => VNode> = {
+  "/": () => <NodesPage />,
+  "/nodes": () => <NodesPage />,
+  "/nodes/:id": (id) => <NodePage id={id} />,
+  "/jobs": () => <JobsPage />,
+  "/jobs/:id": (id) => <JobPage id={id} />,
+  "/clusters": () => <ClustersPage />,
+  "/account": () => <AccountPage />,
+  "/admin/users": () => <UsersPage />,
+  "/admin/api-tokens": () => <ApiTokensPage />,
+  "/admin/join-tokens": () => <JoinTokensPage />,
+  "/admin/audit": () => <AuditPage />,
+  "/admin/backup": () => <BackupPage />,
+};
+
+export function pageAt(path: string, user: Identity): VNode {
+  const id = /\/(\d+)$/.exec(path)?.[1];
+  const page = ROUTES[path.replace(/\/\d+$/, "/:id")];
+  if (!page) return <NotFoundPage reason="Nothing lives at this address." />;
+  if (path.startsWith("/admin/") && !isAdmin(user)) return <NotFoundPage reason="This page is for admins." />;
+  return page(Number(id));
+}

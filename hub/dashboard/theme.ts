@@ -1,0 +1,18 @@
+export const THEMES = { system: "Follow the system", light: "Light", dark: "Dark" };
+export type Theme = keyof typeof THEMES;
+
+const KEY = "pi-fleet-theme";
+
+export function savedTheme(): Theme {
+  const saved = localStorage.getItem(KEY);
+  return saved === "light" || saved === "dark" ? saved : "system";
+}
+
+export function applyTheme(theme: Theme): void {
+  document.documentElement.dataset.theme = theme;
+}
+
+export function chooseTheme(theme: Theme): void {
+  localStorage.setItem(KEY, theme);
+  applyTheme(theme);
+}
