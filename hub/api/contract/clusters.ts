@@ -45,13 +45,17 @@ export const Cluster = z.object({
 });
 export type Cluster = z.infer<typeof Cluster>;
 
+const ViewQuery = z.strictObject({
+  nodes: z.stringbool().default(true).describe("False leaves `status.nodes` empty, for a small answer."),
+});
+
 export const clusterRoutes = {
   list: {
     method: "GET",
     path: "/clusters",
     summary: "List clusters",
     access: "viewer",
-    query: PageQuery,
+    query: PageQuery.extend(ViewQuery.shape),
     response: list(Cluster),
   },
   get: {
@@ -60,6 +64,7 @@ export const clusterRoutes = {
     summary: "Read a cluster by id or name",
     access: "viewer",
     params: IdParams.extend({ id: z.string() }),
+    query: ViewQuery,
     response: item(Cluster),
   },
 } as const satisfies Record<string, Route>;
