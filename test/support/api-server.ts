@@ -9,37 +9,19 @@ import { THE_HUB } from "../../hub/auth/audit.ts";
 import { AUTH_COLLECTIONS, openAuth } from "../../hub/auth/auth.ts";
 import { dataPaths } from "../../hub/data-dir.ts";
 import { openStorage } from "../../hub/store/storage.ts";
-import type { Clock } from "../../shared/clock.ts";
 import { createLogger } from "../../shared/log.ts";
 import { type Answer, HubClient } from "./hub-client.ts";
 import { scratchDir, thisTest } from "./scope.ts";
+import { SteppedClock } from "./stepped-clock.ts";
 
-/** Time stands still until it is moved. */
-class SteppedClock implements Clock {
-  private elapsedMs = 0;
-  private readonly sleepers = new Map<() => void, number>();
-
-  constructor(public startMs: number) {}
-
-  now = (): number => this.startMs + this.elapsedMs;
-  monotonic = (): number => this.elapsedMs;
-
-  sleep(ms: number, signal: AbortSignal): Promise<void> {
-    return new Promise((resolve) => {
-      const wake = (): void => {
-        this.sleepers.delete(wake);
-        signal.removeEventListener("abort", wake);
-        resolve();
-      };
-      this.sleepers.set(wake, this.elapsedMs + ms);
-      signal.addEventListener("abort", wake);
-      if (signal.aborted) wake();
-    });
+/** Its wall time can be set, as a Pi's is after boot. */
+class SettableClock extends SteppedClock {
+  constructor(public startMs: number) {
+    super();
   }
 
-  advance(ms: number): void {
-    this.elapsedMs += ms;
-    for (const [wake, dueMs] of this.sleepers) if (dueMs <= this.elapsedMs) wake();
+  override now(): number {
+    return this.startMs + super.now();
   }
 }
 
@@ -47,7 +29,7 @@ class SteppedClock implements Clock {
 export async function openTestAuth({ dataDir = scratchDir(), nowMs = Date.now() } = {}) {
   const logged: string[] = [];
   const log = createLogger("debug", "text", (line) => logged.push(line));
-  const clock = new SteppedClock(nowMs);
+  const clock = new SettableClock(nowMs);
   const paths = dataPaths(dataDir);
   const storage = openStorage(dataDir, AUTH_COLLECTIONS, log);
   let closed: Promise<void> | undefined;

@@ -36,13 +36,13 @@ describe("sessions", () => {
       /^__Host-pi-fleet-session=\w{48}; Max-Age=2592000; Path=\/; HttpOnly; Secure; SameSite=Lax$/,
     );
     const [before] = store.all(sessionRecords);
-    clock.advance(30 * DAY_MS - 1);
+    await clock.advance(30 * DAY_MS - 1);
     const amongOthers = { cookie: `a=b; ${cookieFrom(answer).cookie}; c=d`, authorization: "Basic cHJveHk=" };
     expect((await whoIs(amongOthers)).body).toEqual({
       data: { kind: "user", id: ada.id, name: "Ada", role: "operator" },
     });
     expect(store.all(sessionRecords)[0]).toBe(before);
-    clock.advance(1);
+    await clock.advance(1);
     expect((await whoIs(amongOthers)).status).toBe(401);
   });
 
@@ -131,9 +131,9 @@ describe("sign-in links", () => {
   test("one lasts an hour, and needs a user who exists", async () => {
     const { anyone, admin, linkFor, clock } = await hubWithAda();
     const [early, late] = [await linkFor(), await linkFor()];
-    clock.advance(HOUR_MS - 1);
+    await clock.advance(HOUR_MS - 1);
     expect((await anyone.fetch("GET", early)).headers.location).toBe("/");
-    clock.advance(1);
+    await clock.advance(1);
     expect((await anyone.fetch("GET", late)).headers.location).toBe("/?sign_in=expired");
     expect((await admin.request("POST", "/sign-in-links", { user: "nobody" })).status).toBe(404);
   });
@@ -147,9 +147,9 @@ describe("guessing passwords", () => {
     );
     const statuses = (await Promise.all(guesses)).map(({ status }) => status).sort();
     expect(statuses).toEqual([...Array(10).fill(401), ...Array(4).fill(429)]);
-    clock.advance(100_000);
+    await clock.advance(100_000);
     expect(await signIn()).toMatchObject({ status: 429, headers: { "retry-after": "200" } });
-    clock.advance(200_000);
+    await clock.advance(200_000);
     expect((await signIn()).status).toBe(200);
   });
 
@@ -214,7 +214,7 @@ describe("tokens", () => {
     expect((await ask(brief.token)).body).toMatchObject({ data: { name: "brief", role: "viewer" } });
     expect((await ask(brief.token, "/users")).status).toBe(403);
 
-    clock.advance(60_000);
+    await clock.advance(60_000);
     expect(await ask(brief.token)).toMatchObject({
       status: 401,
       text: expect.stringContaining("expired at"),
@@ -248,7 +248,7 @@ describe("tokens", () => {
       { uses: 2, max_uses: null },
       { uses: 0, max_uses: 1 },
     ]);
-    clock.advance(DAY_MS);
+    await clock.advance(DAY_MS);
     expect(await offer(daily)).toContain("expired at");
     await admin.data("DELETE", "/join-tokens/2");
     expect(await offer(daily)).toContain("unknown");
@@ -277,9 +277,10 @@ describe("tokens", () => {
     await admin.joinToken({ expires_in_s: 29 * 24 * 3600 });
     await admin.data("POST", "/api-tokens", { name: "brief", expires_in_s: 1 });
     await Promise.all([signIn(), linkFor()]);
+    await clock.advance(30 * DAY_MS);
     const stop = new AbortController();
     const running = auth.run(stop.signal);
-    clock.advance(30 * DAY_MS);
+    await clock.advance(HOUR_MS);
     await expect.poll(() => admin.list("/join-tokens")).toMatchObject([{ id: 121 }]);
     expect(await admin.list("/api-tokens")).toMatchObject([{ name: "admin-token" }]);
     expect([...store.all(sessionRecords), ...store.all(signInLinks)]).toEqual([]);

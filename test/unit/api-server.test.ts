@@ -227,10 +227,10 @@ describe("/events", () => {
     });
     for (const id of [3, 1, 3]) api.publish("nodes", id);
     api.publish("jobs", 7);
-    clock.advance(200);
+    await clock.advance(200);
     const events = `${OPENING}event: nodes\ndata: {"ids":[3,1]}\n\nevent: jobs\ndata: {"ids":[7]}\n\n`;
     await expect.poll(() => stream.text).toBe(events);
-    clock.advance(15_000);
+    await clock.advance(15_000);
     await expect.poll(() => stream.text).toBe(`${events}: keep-alive\n\n`);
     await api.close();
     await expect.poll(() => stream.ended).toBe(true);
@@ -247,7 +247,7 @@ describe("/events", () => {
     ];
     await admin.data("DELETE", "/api-tokens/2");
     await expect.poll(() => streams.map(({ ended }) => ended)).toEqual([true, false, false]);
-    clock.advance(15_000);
+    await clock.advance(15_000);
     await expect.poll(() => streams.map(({ ended }) => ended)).toEqual([true, true, false]);
   });
 
@@ -268,8 +268,7 @@ describe("/events", () => {
     const response: ServerResponse = (await arrived)[1];
     for (let round = 0; round < 200 && !response.destroyed; round++) {
       for (let id = 0; id < 20_000; id++) api.publish("nodes", 1e15 + id);
-      clock.advance(200);
-      await new Promise(setImmediate);
+      await clock.advance(200);
     }
     expect(response.destroyed).toBe(true);
   });

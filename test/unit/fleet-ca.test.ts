@@ -61,7 +61,7 @@ describe("the hub's certificate", () => {
     ];
     let before = await identity();
     for (const change of changes) {
-      clock.advance(DAY_MS);
+      await clock.advance(DAY_MS);
       expect(await identity(["LOCALHOST", "[::1]"])).toEqual(before);
       await change();
       const after = await identity();
