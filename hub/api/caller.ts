@@ -31,6 +31,16 @@ export function admit(auth: Auth, headers: IncomingHttpHeaders, leastRole: Role)
   return caller;
 }
 
+/** Null without a working credential. */
+export function identityIfAny(auth: Auth, headers: IncomingHttpHeaders): Identity | null {
+  try {
+    return identify(auth, headers).identity;
+  } catch (error) {
+    if (error instanceof Refusal) return null;
+    throw error;
+  }
+}
+
 function identify(auth: Auth, { authorization, cookie }: IncomingHttpHeaders): Caller {
   // Any other scheme is left alone: a proxy in front may use Basic for its own purposes.
   const token = /^Bearer\s+(.+)$/i.exec(authorization ?? "")?.[1];

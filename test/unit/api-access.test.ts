@@ -46,6 +46,13 @@ describe("sessions", () => {
     expect((await whoIs(amongOthers)).status).toBe(401);
   });
 
+  test("the state is null, not a 401, without a working credential", async () => {
+    const { admin, anyone } = await serveTestApi();
+    const clients = [anyone, anyone.with({ token: "wrong" }), admin];
+    const states = await Promise.all(clients.map((client) => client.data("GET", "/session/state")));
+    expect(states).toEqual([null, null, { kind: "api_token", id: 1, name: "admin-token", role: "admin" }]);
+  });
+
   test("a wrong password, an unknown name and a user without a password get the same answer", async () => {
     const { signIn } = await hubWithAda();
     const answers = await Promise.all([signIn("ada", "wrong"), signIn("nobody"), signIn("admin", "")]);

@@ -90,6 +90,13 @@ export const sessionRoutes = {
     access: "viewer",
     response: item(Identity),
   },
+  state: {
+    method: "GET",
+    path: "/session/state",
+    summary: "Say who is calling, or null in place of a 401",
+    access: "open",
+    response: item(Identity.nullable()),
+  },
   signOut: { method: "DELETE", path: "/session", summary: "Sign out", access: "viewer", status: 204 },
   changePassword: {
     method: "PUT",

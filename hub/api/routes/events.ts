@@ -1,6 +1,6 @@
 import type { OutgoingHttpHeaders } from "node:http";
 import type { Auth } from "../../auth/auth.ts";
-import { admit } from "../caller.ts";
+import { identityIfAny } from "../caller.ts";
 import { systemRoutes } from "../contract/system.ts";
 import { EVENT_STREAM_HEADERS, type EventStreams } from "../events.ts";
 import type { Router } from "../handler.ts";
@@ -9,14 +9,7 @@ export function addEventRoute(api: Router, auth: Auth, events: EventStreams): vo
   api.handle(systemRoutes.events, ({ actor, request, reply }) => {
     if (request.method === "HEAD") return "";
     events.assertRoomFor(actor);
-    const isStillAdmitted = (): boolean => {
-      try {
-        admit(auth, request.headers, systemRoutes.events.access);
-        return true;
-      } catch {
-        return false;
-      }
-    };
+    const isStillAdmitted = (): boolean => identityIfAny(auth, request.headers) !== null;
     reply.headers(EVENT_STREAM_HEADERS).hijack();
     reply.raw.writeHead(200, reply.getHeaders() as OutgoingHttpHeaders);
     events.add(reply.raw, { identity: actor, isStillAdmitted });

@@ -2,7 +2,7 @@ import type { Clock } from "../../../shared/clock.ts";
 import type { Logger } from "../../../shared/log.ts";
 import type { Auth } from "../../auth/auth.ts";
 import { Refusal } from "../../errors.ts";
-import { sessionCookie } from "../caller.ts";
+import { identityIfAny, sessionCookie } from "../caller.ts";
 import { sessionRoutes } from "../contract/access.ts";
 import type { Router } from "../handler.ts";
 import { requestedUrl } from "../origin.ts";
@@ -41,6 +41,7 @@ export function addSessionRoutes(
   });
 
   api.handle(sessionRoutes.current, ({ actor }) => ({ data: actor }));
+  api.handle(sessionRoutes.state, ({ request }) => ({ data: identityIfAny(auth, request.headers) }));
 
   api.handle(sessionRoutes.signOut, async ({ actor, session, reply }) => {
     if (!session)
