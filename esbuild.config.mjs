@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { build } from "esbuild";
 
@@ -41,6 +40,4 @@ const bundles = [
 ];
 
 await rm("dist", { recursive: true, force: true });
-await Promise.all(
-  bundles.filter((b) => Object.values(b.entryPoints).every(existsSync)).map((options) => build(options)),
-);
+await Promise.all(bundles.map((options) => build(options)));

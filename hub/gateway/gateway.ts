@@ -199,17 +199,8 @@ export class Gateway implements AgentLinks {
   /** Checks the proof, and makes this socket the only one with its key. Null if it was refused or has closed. */
   private async claimKey(socket: AgentSocket, hello: Hello): Promise<Session | null> {
     const { public_key, instance_id, boot_id, journal_id, held_commands } = hello;
-    if (hello.protocol !== PROTOCOL_VERSION) {
-      this.refuse(socket, {
-        code: "unsupported_protocol",
-        message: `This hub speaks protocol ${PROTOCOL_VERSION}, not ${hello.protocol}. Update the hub.`,
-      });
-    } else if (!verifySession(socket.tls, public_key, hello.signature)) {
-      this.refuse(socket, {
-        code: "bad_signature",
-        message: "The agent's proof does not fit this TLS session. Something in between may be relaying it.",
-      });
-    }
+    const rejection = rejectProof(socket, hello) ?? this.deps.enrolment.rejectOtherBoard(hello);
+    if (rejection) this.refuse(socket, rejection);
     for (
       let rival = this.sessionsByKey.get(public_key);
       rival && socket.open;
@@ -280,6 +271,16 @@ export class Gateway implements AgentLinks {
     socket.send({ type: "refused", code, message, retry_after_s: RETRY_AFTER_S[code] });
     socket.close("normal", code);
   }
+}
+
+function rejectProof({ tls }: AgentSocket, { protocol, public_key, signature }: Hello): Rejection | null {
+  if (protocol !== PROTOCOL_VERSION) {
+    const message = `This hub speaks protocol ${PROTOCOL_VERSION}, not ${protocol}. Update the hub.`;
+    return { code: "unsupported_protocol", message };
+  }
+  if (verifySession(tls, public_key, signature)) return null;
+  const message = "The agent's proof does not fit this TLS session. Something in between may be relaying it.";
+  return { code: "bad_signature", message };
 }
 
 function welcomeFor({ approved, approval_reason, name, heartbeat_interval_s }: NodeRecord): Welcome {

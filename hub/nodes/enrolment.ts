@@ -41,18 +41,19 @@ interface EnrolmentDeps {
 export class Enrolment {
   constructor(private readonly deps: EnrolmentDeps) {}
 
+  /** A key is bound to its board. Ask this first, so that a cloned card cannot disturb the original's link. */
+  rejectOtherBoard({ public_key, facts }: Hello): Rejection | null {
+    const [node] = this.deps.store.find(nodeRecords, "key", public_key);
+    if (!node || node.id === this.deps.localId || !isOtherBoard(node, facts.hardware.serial_number))
+      return null;
+    return { code: "new_key_needed", message: `This key belongs to another board, ${node.name}.` };
+  }
+
   admit(hello: Hello, remoteAddress: string): Promise<Admission> {
     const { store, auth, clock } = this.deps;
     const now = timestamp(clock);
     return store.transact((tx): Admission => {
       const [known] = tx.find(nodeRecords, "key", hello.public_key);
-      if (
-        known &&
-        known.id !== this.deps.localId &&
-        isOtherBoard(known, hello.facts.hardware.serial_number)
-      ) {
-        return { code: "new_key_needed", message: `This key belongs to another board, ${known.name}.` };
-      }
       const isLocal = hello.token !== undefined && auth.joinTokens.isLocalAgentToken(hello.token);
       const node = isLocal
         ? this.joinLocalNode(tx, hello, known, now)

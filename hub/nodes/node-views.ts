@@ -46,7 +46,8 @@ export class NodeViews {
     const { store } = this.deps;
     const candidates =
       query.name === undefined ? store.all(nodeRecords) : [nodeNamed(store, query.name) ?? []].flat();
-    const selected = this.sorted(candidates.filter(filterOf(query)), query.sort);
+    const hasWarnings = (node: NodeRecord): boolean => this.warningsOf(node).length > 0;
+    const selected = this.sorted(candidates.filter(filterOf(query, hasWarnings)), query.sort);
     return query.order === "desc" ? selected.reverse() : selected;
   }
 
@@ -87,7 +88,9 @@ export class NodeViews {
   }
 }
 
-function filterOf(query: NodeQuery): (node: NodeRecord) => boolean {
+type NodeTest = (node: NodeRecord) => boolean;
+
+function filterOf(query: NodeQuery, hasWarnings: NodeTest): NodeTest {
   const status = query.status === "active" ? "ready" : query.status;
   const tags = [query.tag ?? []].flat();
   const text = query.q?.trim().toLowerCase();
@@ -99,6 +102,7 @@ function filterOf(query: NodeQuery): (node: NodeRecord) => boolean {
     fits(query.role, node.role) &&
     fits(query.cluster_id, clusterIdOf(node)) &&
     fits(query.awaiting_approval, awaitsApproval(node)) &&
+    (query.has_warnings === undefined || query.has_warnings === hasWarnings(node)) &&
     tags.every((tag) => node.tags.includes(tag)) &&
     (!text || searchable(node).some((field) => field?.toLowerCase().includes(text)));
 }

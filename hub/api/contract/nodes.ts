@@ -69,6 +69,7 @@ export const NodeQuery = PageQuery.extend({
   cluster_id: z.coerce.number().int().optional(),
   name: z.string().optional().describe("The whole name, in any case."),
   awaiting_approval: z.stringbool().optional(),
+  has_warnings: z.stringbool().optional(),
   q: z.string().max(200).optional().describe("Part of a name, address, MAC, model, serial, node_id or tag."),
   sort: z.enum(NODE_SORTS).default("id"),
   order: z.enum(["asc", "desc"]).default("asc"),

@@ -1,0 +1,259 @@
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { Sqlite } from "../../hub/store/sqlite.ts";
+import { SimulatedPi, type SimulatedPiOptions } from "../simulator/simulated-pi.ts";
+import { type Hub, startHub } from "../support/programs.ts";
+
+const QUIET = { debug() {}, info() {}, warn() {}, error() {} };
+
+function plugIn(hub: Hub, options: Partial<SimulatedPiOptions>): SimulatedPi {
+  const pi = new SimulatedPi({ url: hub.url, log: QUIET, ...options }).start();
+  onTestFinished(() => pi.stop());
+  return pi;
+}
+
+const names = async (hub: Hub, filters: string) => (await hub.api.nodes(filters)).map(({ name }) => name);
+
+describe("nodes added by hand", () => {
+  const remotePi = {
+    name: "remote-pi",
+    ip_address: "127.0.5.50",
+    discovery_method: "manual",
+    node_type: "generic",
+    role: "worker",
+    cpu_cores: 4,
+    memory: 4294967296,
+  };
+
+  test("are created, filtered, edited and removed, and the nodes table follows", async () => {
+    const hub = await startHub();
+    const { api } = hub;
+    const created = await api.request("POST", "/nodes", remotePi);
+    expect(created.status).toBe(201);
+    const time = expect.stringMatching(/^\d{4}-.*Z$/);
+    expect(created.body.data).toMatchObject({
+      ...remotePi,
+      ...{ id: 2, status: "discovered", architecture: "", model: "", discovered_at: time, created_at: time },
+      ...{ approved: false, mac_address: null, cluster_id: null, last_seen: null, warnings: [] },
+    });
+    await api.data("POST", "/nodes", {
+      name: "pi-10",
+      ip_address: "127.0.0.10",
+      discovery_method: "mdns",
+      tags: ["a", "b"],
+    });
+    await api.data("POST", "/nodes", {
+      name: "pi-9",
+      ip_address: "127.0.0.9",
+      mac_address: "DC-A6-32-00-00-09",
+      tags: ["a"],
+    });
+
+    expect(await names(hub, "node_type=controller")).toEqual(["hub"]);
+    expect(await names(hub, "status=active&role=master")).toEqual(["hub"]);
+    expect(await names(hub, "node_type=generic&discovery_method=manual")).toEqual(["remote-pi", "pi-9"]);
+    expect(await names(hub, "tag=a&tag=b")).toEqual(["pi-10"]);
+    expect(await names(hub, "q=DC:A6:32:00")).toEqual(["pi-9"]);
+    expect(await names(hub, "tag=a&sort=name")).toEqual(["pi-9", "pi-10"]);
+    const page = await api.request("GET", "/nodes?limit=2&offset=3");
+    expect(page.body).toMatchObject({ total: 4, limit: 2, offset: 3, data: [{ name: "pi-9" }] });
+
+    const changes = { name: "shed", tags: ["garden"], maintenance: true, heartbeat_interval_s: 30 };
+    expect(await api.data("PATCH", "/nodes/2", changes)).toMatchObject({ ...changes, status: "maintenance" });
+    expect((await api.request("DELETE", "/nodes/3")).status).toBe(204);
+    expect((await api.request("GET", "/nodes/3")).status).toBe(404);
+
+    const db = new Sqlite(join(hub.dataDir, "hub.db"));
+    onTestFinished(() => db.close());
+    expect(db.all("SELECT id, name, status, mac_address FROM nodes WHERE id > 1")).toEqual([
+      { id: 2, name: "shed", status: "maintenance", mac_address: null },
+      { id: 4, name: "pi-9", status: "discovered", mac_address: "dc:a6:32:00:00:09" },
+    ]);
+    const actions = (await api.list("/audit")).map(({ action, target }) => `${action} ${target}`);
+    expect(actions.slice(0, 2)).toEqual(["node.delete pi-10", "node.update remote-pi"]);
+  });
+
+  test("bad input is refused with its cause, and changes nothing", async () => {
+    const { api } = await startHub();
+    await api.data("POST", "/nodes", { ...remotePi, mac_address: "dc:a6:32:00:00:01" });
+    const other = { name: "other", ip_address: "127.0.0.2" };
+    const state = async () => [
+      await api.node("remote-pi"),
+      (await api.nodes()).length,
+      await api.list("/audit"),
+    ];
+    const before = await state();
+    const cases = [
+      ["POST", "/nodes", { ...other, name: "Remote-Pi" }, 409, /name/],
+      ["POST", "/nodes", { ...other, mac_address: "DC:A6:32:00:00:01" }, 409, /MAC/],
+      ["POST", "/nodes", { ...other, ip_address: "127.0.0.256" }, 400, /ip_address/],
+      ["POST", "/nodes", { ...other, name: "a\u001b[2J" }, 400, /name/],
+      ["POST", "/nodes", { ...other, name: "x".repeat(64) }, 400, /name/],
+      ["POST", "/nodes", { ...other, approved: true }, 400, /approved/],
+      ["PATCH", "/nodes/2", { name: "hub" }, 409, /name/],
+      ["PATCH", "/nodes/2", { heartbeat_interval_s: 0 }, 400, /heartbeat_interval_s/],
+      ["POST", "/nodes/2/approve", {}, 409, /No agent has connected/],
+      ["POST", "/nodes/2/replace", { replaces: 1 }, 409, /local-agent-token/],
+      ["DELETE", "/nodes/1", undefined, 409, /this hub/],
+      ["GET", "/nodes?status=asleep", undefined, 400, /status/],
+      ["GET", "/nodes?limit=1001", undefined, 400, /limit/],
+    ] as const;
+    for (const [method, path, body, status, message] of cases) {
+      const answer = await api.request(method, path, body);
+      expect([answer.status, answer.body.message], `${method} ${path}`).toEqual([
+        status,
+        expect.stringMatching(message),
+      ]);
+    }
+    expect(await state()).toEqual(before);
+  });
+});
+
+describe("agents", () => {
+  test("thirty cards with one name are thirty nodes, and keep their names through a restart", async () => {
+    const hub = await startHub();
+    const token = await hub.api.joinToken({ tags: ["class"] });
+    for (let index = 0; index < 30; index++) plugIn(hub, { token, index, name: "raspberrypi" });
+    const ready = () => names(hub, "status=ready&tag=class&cluster_id=1");
+    await expect.poll(ready).toHaveLength(30);
+    const before = await ready();
+    expect(new Set(before).size).toBe(30);
+    expect(before).toEqual(expect.arrayContaining(["raspberrypi", "raspberrypi-2", "raspberrypi-10"]));
+    await hub.restart();
+    await expect.poll(async () => (await hub.api.nodes()).filter((node) => node.connected).length).toBe(30);
+    expect(await ready()).toEqual(before);
+  });
+
+  test("last_seen moves with each heartbeat while the stored node stays as it is", async () => {
+    const hub = await startHub();
+    plugIn(hub, { token: await hub.api.joinToken(), name: "porch" });
+    const { id } = await hub.api.waitForNode("porch");
+    const { updated_at } = await hub.api.data("PATCH", `/nodes/${id}`, { heartbeat_interval_s: 2 });
+    const moments = new Set();
+    await expect
+      .poll(async () => moments.add((await hub.api.node("porch"))?.last_seen).size)
+      .toBeGreaterThan(3);
+    expect(await hub.api.node("porch")).toMatchObject({ updated_at, metrics: { load_5: 0.6 } });
+    const { text } = await hub.api.fetch("GET", "/metrics");
+    expect(text).toContain('pi_fleet_node_up{node="porch"} 1');
+    expect(text).toContain('pi_fleet_node_load5{node="porch"} 0.6');
+    expect(text).toContain('pi_fleet_nodes{status="ready"} 2');
+  });
+
+  test("a node added by hand becomes an agent in place, and keeps the operator's name", async () => {
+    const hub = await startHub();
+    const mac = "dc:a6:32:00:00:07";
+    const { id } = await hub.api.data("POST", "/nodes", {
+      name: "shed",
+      ip_address: "127.0.0.7",
+      mac_address: mac,
+    });
+    plugIn(hub, {
+      token: await hub.api.joinToken(),
+      name: "raspberrypi",
+      hardware: { mac_addresses: [mac] },
+    });
+    await hub.api.waitForNode("shed", {
+      id,
+      status: "ready",
+      node_type: "agent",
+      discovery_method: "manual",
+    });
+    expect(await names(hub, "")).toEqual(["hub", "shed"]);
+  });
+
+  test("an agent that claims an approved node's name, id, serial and MAC changes nothing of it", async () => {
+    const hub = await startHub();
+    const claims = {
+      name: "porch",
+      nodeId: "porch-1",
+      hardware: { serial_number: "10000000aa", mac_addresses: ["dc:a6:32:00:00:01"] },
+    };
+    plugIn(hub, { ...claims, token: await hub.api.joinToken() });
+    const { updated_at, key_fingerprint } = await hub.api.waitForNode("porch");
+    plugIn(hub, claims);
+    await hub.api.waitForNode("porch-2", {
+      status: "discovered",
+      approved: false,
+      mac_address: null,
+      node_id: "porch-1-2",
+    });
+    expect(await hub.api.node("porch")).toMatchObject({
+      updated_at,
+      key_fingerprint,
+      status: "ready",
+      node_id: "porch-1",
+    });
+    expect(await hub.api.list("/nodes/replacements")).toEqual([]);
+  });
+
+  test("a removed agent stays out with its old token, and a newer token lets it in under a new key", async () => {
+    const hub = await startHub();
+    const card = { name: "porch", seed: "card" };
+    const refusals: unknown[] = [];
+    const log = { ...QUIET, warn: (_message, fields) => refusals.push(fields?.code) };
+    const token = await hub.api.joinToken();
+    const pi = plugIn(hub, { ...card, token, log });
+    const old = await hub.api.waitForNode("porch");
+    await hub.api.data("DELETE", `/nodes/${old.id}`);
+    await expect.poll(() => refusals).toEqual(["revoked"]);
+    await pi.stop();
+    const again = plugIn(hub, { ...card, token, log });
+    await expect.poll(() => refusals).toEqual(["revoked", "revoked"]);
+    expect(await names(hub, "")).toEqual(["hub"]);
+    await again.stop();
+
+    plugIn(hub, { ...card, token: await hub.api.joinToken() });
+    expect((await hub.api.waitForNode("porch")).key_fingerprint).not.toBe(old.key_fingerprint);
+  });
+
+  test("reflashed Pis replace their old nodes in bulk, or not at all", async () => {
+    const hub = await startHub();
+    const token = await hub.api.joinToken({ tags: ["lab"] });
+    const boards = [1, 2].map((n) => ({
+      serial_number: `1000000${n}`,
+      mac_addresses: [`dc:a6:32:00:00:0${n}`],
+    }));
+    const cards = boards.map((hardware, index) => plugIn(hub, { token, name: `desk-${index}`, hardware }));
+    await expect.poll(() => names(hub, "status=ready&tag=lab")).toHaveLength(2);
+    await Promise.all(cards.map((card) => card.stop()));
+    for (const hardware of boards) plugIn(hub, { name: "raspberrypi", hardware });
+    await expect.poll(() => hub.api.list("/nodes/replacements")).toHaveLength(2);
+    const ids = (await hub.api.list("/nodes/replacements")).map(({ node }) => node.id);
+
+    expect((await hub.api.request("POST", "/nodes/replacements", { ids: [...ids, 1] })).status).toBe(422);
+    expect(await hub.api.nodes()).toHaveLength(5);
+    await hub.api.data("POST", "/nodes/replacements", { ids });
+    for (const [index, { serial_number, mac_addresses }] of boards.entries()) {
+      const fields = {
+        status: "ready",
+        approved: true,
+        tags: ["lab"],
+        serial_number,
+        mac_address: mac_addresses[0],
+      };
+      await hub.api.waitForNode(`desk-${index}`, fields);
+    }
+    await hub.restart();
+    await hub.api.waitForNode("desk-0", { connected: true });
+    expect((await names(hub, "")).sort()).toEqual(["desk-0", "desk-1", "hub"]);
+    expect(await hub.api.run("desk-0", "true")).toMatchObject({ status: "succeeded" });
+  });
+
+  test("follow a new fleet key, whether they were connected, away, or not yet enrolled", async () => {
+    const hub = await startHub();
+    const token = await hub.api.joinToken();
+    const [present, away] = ["present", "away"].map((name) => plugIn(hub, { token, name }));
+    await expect.poll(() => [present.state, away.state]).toEqual(["approved", "approved"]);
+    await away.disconnect();
+    await hub.api.data("POST", "/trust/rotate");
+    const api = (await hub.restart()).api;
+    const { fleet_fingerprint } = await api.data("POST", "/trust/rotate");
+    expect(token).not.toContain(fleet_fingerprint);
+    away.start();
+    const all = [present, away, plugIn(hub, { token, name: "old-card" })];
+    await expect
+      .poll(() => all.map((pi) => [pi.state, pi.identity.pin]))
+      .toEqual(all.map(() => ["approved", fleet_fingerprint]));
+  });
+});
