@@ -17,6 +17,9 @@ const PRESENCE_CHECK_MS = 5000;
 /** Time for a Pi to reboot in the middle of its command, or for the hub to restart. */
 const PATIENCE_MS = 60_000;
 
+/** How long a cancelled command may take to stop and hand in what it printed. */
+export const CANCEL_WAIT_S = 10;
+
 export interface Following {
   hub: HubClient;
   out: Output;

@@ -73,7 +73,7 @@ test("an offline node stays queued, and the command returns", async () => {
   expect(stdout).toContain("porch | here");
   expect(stderr).toMatch(/Offline, and still queued until \S+: attic\./);
   const jobId = /jobs cancel (\d+)/.exec(stderr)?.[1] ?? "";
-  expect((await hub.cli("jobs", "cancel", jobId)).code).toBe(0);
+  expect((await hub.cli("jobs", "cancel", jobId)).stdout).toContain(`Job ${jobId} is cancelled`);
   expect(await hub.api.finalResults(Number(jobId))).toMatchObject([
     { status: "succeeded" },
     { status: "cancelled" },

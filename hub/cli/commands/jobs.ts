@@ -5,7 +5,8 @@ import type { JOB_STATUSES, Job, JobStatus } from "../../api/contract/jobs.ts";
 import { atLeast, choice, idOf } from "../arguments.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
 import { findNode } from "../find-nodes.ts";
-import { commandOf, countsOf, printResult } from "../job-report.ts";
+import { CANCEL_WAIT_S } from "../follow-job.ts";
+import { commandOf, countsOf, hasEnded, printResult } from "../job-report.ts";
 import { ago, moment, statusCell } from "../terminal/format.ts";
 import type { Columns } from "../terminal/output.ts";
 
@@ -104,6 +105,9 @@ async function output({
 }
 
 async function cancel({ hub, out, args }: Invocation<unknown>): Promise<void> {
-  const job = await hub.call("POST /jobs/:id/cancel", { params: { id: idOf(args[0], "jobs") } });
-  out.result(job, () => out.line(`Job ${job.id} is ${job.status}: ${countsOf(job)}.`));
+  const params = { id: idOf(args[0], "jobs") };
+  await hub.call("POST /jobs/:id/cancel", { params });
+  const job = await hub.call("GET /jobs/:id", { params, query: { wait_s: CANCEL_WAIT_S } });
+  const state = hasEnded(job) ? job.status : "cancelled, and ends when its commands have stopped";
+  out.result(job, () => out.line(`Job ${job.id} is ${state}: ${countsOf(job)}.`));
 }

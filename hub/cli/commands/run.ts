@@ -7,14 +7,11 @@ import { atLeast, seconds, several } from "../arguments.ts";
 import { type HubClient, Refused } from "../client/hub-client.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
 import { findClusterId, findNodes } from "../find-nodes.ts";
-import { followJob } from "../follow-job.ts";
+import { CANCEL_WAIT_S, followJob } from "../follow-job.ts";
 import { countsOf, hasEnded, isUnfinished, printResult } from "../job-report.ts";
 import { moment, someNames } from "../terminal/format.ts";
 import { interruptible } from "../terminal/interrupt.ts";
 import type { Output } from "../terminal/output.ts";
-
-/** How long a cancelled command may take to stop and hand in what it printed. */
-const CANCEL_WAIT_S = 10;
 
 interface Options {
   tag?: string[];
