@@ -1,6 +1,7 @@
 import type { Clock } from "../clock.ts";
 import { Alarm } from "./alarm.ts";
 import { type DnsRecord, MDNS_PORT, type Message, message, recordKey, setKey } from "./message.ts";
+import { fold } from "./names.ts";
 import type { Endpoint } from "./network.ts";
 import { additionalsFor, answersTo, distinct } from "./service-records.ts";
 
@@ -32,9 +33,11 @@ interface Deps {
 export class Answerer {
   private readonly pending = new Map<string, Pending>();
   private readonly alarm: Alarm;
+  private readonly names: Set<string>;
 
   constructor(private readonly deps: Deps) {
     this.alarm = new Alarm(deps.clock, () => this.sendDue());
+    this.names = new Set(deps.records.map(({ name }) => fold(name)));
   }
 
   stop(): void {
@@ -85,7 +88,10 @@ export class Answerer {
 
   /** Takes note of what another responder has sent. */
   overhear(heard: DnsRecord[]): void {
-    const ttls = new Map(heard.map((record) => [recordKey(record), record.ttl]));
+    // Most of what a network says is about other names, and is passed over cheaply.
+    const relevant = heard.filter(({ name }) => this.names.has(fold(name)));
+    if (relevant.length === 0) return;
+    const ttls = new Map(relevant.map((record) => [recordKey(record), record.ttl]));
     for (const record of this.deps.records) {
       const key = recordKey(record);
       const ttl = ttls.get(key);

@@ -152,7 +152,11 @@ export class LinkBrowser implements LinkHandler {
   private reviewInstance(name: string, isHeard: boolean, now: number): void {
     const instance = this.listed(name);
     const { sighting = null, missing = [] } = instance ? resolveService(this.cache, this.link, instance) : {};
-    const backoff = this.unresolved.get(name)?.backoff ?? new Backoff(now);
+    const before = this.unresolved.get(name);
+    // A question that the last answer has led to is asked at once.
+    const asked = new Set(before?.missing.map(setKey));
+    const backoff =
+      before && missing.every((one) => asked.has(setKey(one))) ? before.backoff : new Backoff(now);
     if (instance && missing.length > 0) this.unresolved.set(name, { instance, missing, backoff });
     else this.unresolved.delete(name);
     const isComplete = missing.length === 0 || backoff.timesAsked >= QUERIES_FOR_TXT;

@@ -41,6 +41,8 @@ export class LinkResponder implements LinkHandler {
   private published: DnsRecord[] = [];
   private readonly multicastAt = new Map<string, number>();
   private probesSent = 0;
+  /** RFC 6762 §8.1: what arrives before our first probe for a name may be stale, and is ignored. */
+  private hasProbed = false;
   private announcementsSent = 0;
   private readonly alarm: Alarm;
 
@@ -58,8 +60,8 @@ export class LinkResponder implements LinkHandler {
   startProbing(waitMs = 0): void {
     this.halt();
     this.records = serviceRecords(this.deps.claimant.claim(), this.link.addresses);
-    this.probesSent = 0;
-    this.after(waitMs + this.deps.random() * PROBE_GAP_MS);
+    this.hasProbed = false;
+    this.probeAfter(waitMs);
   }
 
   /** RFC 6762 §8.4: new data under a name that is already ours is announced with no probing. */
@@ -88,7 +90,7 @@ export class LinkResponder implements LinkHandler {
   receive(incoming: Message, source: Endpoint): void {
     if (incoming.kind === "response") this.hearResponse([...incoming.answers, ...incoming.additionals]);
     else if (this.answerer) this.answerer.answer(incoming, source);
-    else this.breakTie(incoming.authorities);
+    else if (this.hasProbed) this.breakTie(incoming.authorities);
   }
 
   private hearResponse(heard: DnsRecord[]): void {
@@ -100,8 +102,7 @@ export class LinkResponder implements LinkHandler {
     if (contested.length === 0) this.answerer?.overhear(heard);
     // §9: a conflict found later sends us back to probing, which settles who keeps the name.
     else if (this.answerer) this.startProbing(claimant.penaltyMs());
-    // §8.1: what arrives before our first probe may be stale, and is ignored.
-    else if (this.probesSent > 0) {
+    else if (this.hasProbed) {
       // The pointer to a lost instance name is now the winner's, so it gets no goodbye.
       this.published = this.published.filter(({ data }) => !contested.some((name) => data === claim[name]));
       claimant.lost(contested);
@@ -123,7 +124,13 @@ export class LinkResponder implements LinkHandler {
         !theirs.every((record) => claimant.isOurs(record)) && losesTieBreak(named(this.records, name), theirs)
       );
     });
-    if (isBeaten) this.startProbing(LOST_TIE_BREAK_WAIT_MS);
+    if (isBeaten) this.probeAfter(LOST_TIE_BREAK_WAIT_MS);
+  }
+
+  private probeAfter(waitMs: number): void {
+    this.alarm.clear();
+    this.probesSent = 0;
+    this.after(waitMs + this.deps.random() * PROBE_GAP_MS);
   }
 
   private probe(): void {
@@ -133,6 +140,7 @@ export class LinkResponder implements LinkHandler {
       return;
     }
     this.probesSent++;
+    this.hasProbed = true;
     const claim = this.deps.claimant.claim();
     const questions = CLAIMED_NAMES.map((name) => ({ name: claim[name], type: "ANY" }));
     const authorities = this.records.flatMap((record) => (record.flush ? { ...record, flush: false } : []));

@@ -162,8 +162,16 @@ export class UdpTransport implements Transport {
       return;
     }
     this.packets.received++;
-    for (const { handlers } of this.attachments) {
-      for (const { name } of links) handlers.get(name)?.receive(message, source);
+    try {
+      for (const { handlers } of this.attachments) {
+        for (const { name } of links) handlers.get(name)?.receive(message, source);
+      }
+    } catch (error) {
+      // Anyone on the network can send a packet, so none may end the program or fill its log.
+      this.deps.log.debug("An mDNS packet was not handled", {
+        source: source.address,
+        error: messageOf(error),
+      });
     }
   }
 }
