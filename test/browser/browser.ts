@@ -1,0 +1,96 @@
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { type Browser, chromium, type Locator, type Page } from "playwright-core";
+import { afterAll, expect, onTestFailed } from "vitest";
+import { program, requires } from "../lab/harness/requires.ts";
+import { SimulatedPi, type SimulatedPiOptions } from "../simulator/simulated-pi.ts";
+import type { Hub } from "../support/programs.ts";
+import { thisTest } from "../support/scope.ts";
+
+const PATIENCE_MS = 60_000;
+const QUIET_FLAGS = [
+  "--disable-gpu",
+  "--disable-quic",
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*",
+];
+
+export interface Tab {
+  page: Page;
+  /** Console errors, which include breaches of the content security policy, and uncaught exceptions. */
+  errors: string[];
+}
+
+export interface Chromium {
+  /** A tab with no cookies, whose relative addresses lead to `hub`. */
+  open(hub: Hub): Promise<Tab>;
+  /** A tab that has followed a sign-in link, the first admin's by default. */
+  signIn(hub: Hub, user?: string): Promise<Tab>;
+}
+
+/** Call it at the top of a test file. The file's tests share one browser. */
+export function useChromium(): Chromium {
+  requires(program("chromium"));
+  let browser: Promise<Browser> | undefined;
+  afterAll(async () => (await browser)?.close());
+
+  async function open(hub: Hub): Promise<Tab> {
+    const candidates = (process.env.PATH ?? "").split(delimiter).map((dir) => join(dir, "chromium"));
+    browser ??= chromium.launch({ executablePath: candidates.find(existsSync), args: QUIET_FLAGS });
+    const context = await (await browser).newContext({
+      baseURL: hub.url,
+      ignoreHTTPSErrors: true,
+      permissions: ["clipboard-read", "clipboard-write"],
+    });
+    thisTest.defer(() => context.close());
+    context.setDefaultTimeout(PATIENCE_MS);
+    const page = await context.newPage();
+    const errors: string[] = [];
+    page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
+    page.on("pageerror", (error) => errors.push(String(error)));
+    onTestFailed(() => console.error(`Errors in the browser: ${JSON.stringify(errors, null, 2)}`));
+    return { page, errors };
+  }
+
+  async function signIn(hub: Hub, user?: string): Promise<Tab> {
+    const tab = await open(hub);
+    await tab.page.goto(await signInLink(hub, user));
+    await tab.page.getByRole("table", { name: "Nodes" }).waitFor();
+    return tab;
+  }
+
+  return { open, signIn };
+}
+
+export async function signInLink(hub: Hub, user?: string): Promise<string> {
+  const { url } = await hub.api.data<{ url: string }>("POST", "/sign-in-links", { user });
+  return new URL(url).pathname;
+}
+
+export function startPi(hub: Hub, options: Partial<SimulatedPiOptions>): SimulatedPi {
+  const pi = new SimulatedPi({ url: hub.url, ...options }).start();
+  thisTest.defer(() => pi.stop());
+  return pi;
+}
+
+export const button = (within: Page | Locator, name: string): Locator =>
+  within.getByRole("button", { name, exact: true });
+
+export const rowOf = (page: Page, name: string): Locator =>
+  page.getByRole("row").filter({ has: page.getByRole("link", { name, exact: true }) });
+
+export async function expectText(locator: Locator, text: string): Promise<void> {
+  await expect.poll(async () => (await locator.allInnerTexts()).join("\n")).toContain(text);
+}
+
+export async function expectNames(page: Page, names: string[]): Promise<void> {
+  await expect.poll(() => page.locator(".node-name").allTextContents()).toEqual(names);
+}
+
+/** Presses a dialog's button, and waits until the dialog has gone. */
+export async function confirm(page: Page, label: string): Promise<void> {
+  await button(page.getByRole("dialog"), label).click();
+  await page.getByRole("dialog").waitFor({ state: "detached" });
+}
