@@ -47,3 +47,7 @@ export function percentOf(used: number | undefined, total: number | undefined): 
 
 /** Tags as people type them: apart by commas or spaces. */
 export const parseTags = (text: string): string[] => [...new Set(text.split(/[\s,]+/).filter(Boolean))];
+
+/** `user:ada` reads `ada`, and `api_token:grafana` reads `grafana (token)`. */
+export const formatActor = (actor: string): string =>
+  actor.replace(/^api_token:(.*)/, "$1 (token)").replace(/^user:/, "");

@@ -3,7 +3,6 @@ import type { Cluster } from "../api/contract/clusters.ts";
 import type { Job, JobStatus, ResultStatus } from "../api/contract/jobs.ts";
 import type { Node } from "../api/contract/nodes.ts";
 import type { Role } from "../api/contract/route.ts";
-import { awaitsApproval } from "./permissions.ts";
 
 export type Tone = "good" | "warn" | "bad" | "info" | "quiet";
 export interface State {
@@ -54,9 +53,9 @@ export function nodeVersion(node: Node): string | null {
   return node.controller_version ?? node.agent_version;
 }
 
-/** GPIO is reached through an approved agent. */
+/** GPIO is reached through an approved agent that is connected. */
 export function hasGpio(node: Node): boolean {
-  return Boolean(node.hardware?.gpio_chip_label) && node.agent_version !== null && !awaitsApproval(node);
+  return Boolean(node.hardware?.gpio_chip_label) && node.approved && node.connected;
 }
 
 export const RESULT_STATES: Record<ResultStatus, State> = {
@@ -79,6 +78,10 @@ export const JOB_STATES: Record<JobStatus, State> = {
   halted: { label: "Halted", tone: "bad" },
   cancelled: RESULT_STATES.cancelled,
 };
+
+export function jobState(job: Job): State {
+  return job.cancelled_at && !job.finished_at ? { label: "Stopping", tone: "warn" } : JOB_STATES[job.status];
+}
 
 /** The statuses that some target has, the worst first. */
 export function resultCounts(job: Job): [ResultStatus, number][] {

@@ -28,6 +28,7 @@ test("a sign-in link lands on the node list, and works once", async () => {
   await second.page.goto(link);
   await expectText(second.page.getByRole("main"), "has expired or was already used");
   await expectText(second.page.getByRole("main"), "pi-controller sign-in-link");
+  expect(second.errors).toEqual([]);
 });
 
 test("a user sets a password, signs out, and signs in with it at the page they asked for", async () => {

@@ -100,6 +100,18 @@ test("filters, search and sort narrow the list, and live in the address", async 
   expect(errors).toEqual([]);
 });
 
+test("a warning shows in the row, the count leads to that Pi, and its page has the remedy", async () => {
+  const hub = await startHub();
+  const pi = startPi(hub, { name: "porch", token: await hub.api.joinToken() });
+  const { page } = await browser.signIn(hub);
+  await expectText(rowOf(page, "porch"), "Available");
+  pi.changeFacts({ warnings: [{ code: "volatile_root", message: "Move the data to /boot." }] });
+  await page.getByRole("link", { name: "Warnings 1" }).click();
+  await expectNames(page, ["porch"]);
+  await page.getByRole("link", { name: "Volatile root" }).click();
+  await expectText(page.getByRole("main"), "Move the data to /boot.");
+});
+
 test("a selection spans pages, and removal counts only what it will remove", async () => {
   const hub = await startHub();
   await Promise.all(Array.from({ length: 52 }, (_, index) => addByHand(hub, `pi-${index + 10}`, index + 10)));

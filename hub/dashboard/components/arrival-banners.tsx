@@ -49,7 +49,7 @@ export function ArrivalBanners({ waiting, open }: { waiting: number; open: OpenD
               {plural(waiting, "Pi")} {waiting === 1 ? "is" : "are"} waiting for approval.
             </strong>
           </a>{" "}
-          No command reaches a Pi until an admin approves it.
+          <span class="wide-label">No command reaches a Pi until an admin approves it.</span>
         </Notice>
       )}
       {error && <Notice tone="bad">{error}</Notice>}

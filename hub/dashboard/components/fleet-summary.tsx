@@ -20,7 +20,7 @@ export function FleetSummary({
   ];
   return (
     <section class="stats summary" aria-label="Summary">
-      <Stat label="Total nodes" href="/" note={types.filter(Boolean).join(" · ")}>
+      <Stat label="Nodes" href="/" note={types.filter(Boolean).join(" · ")}>
         {formatCount(total)}
       </Stat>
       <Stat label="Active" href="/?status=active">
@@ -34,7 +34,7 @@ export function FleetSummary({
           {formatCount(by_status.failed)}
         </Stat>
       )}
-      <Stat label="With warnings" tone={with_warnings ? "warn" : "quiet"}>
+      <Stat label="Warnings" href="/?has_warnings=true" tone={with_warnings ? "warn" : "quiet"}>
         {formatCount(with_warnings)}
       </Stat>
       {cluster && <ClusterStat cluster={cluster} />}

@@ -1,7 +1,7 @@
 import { printable } from "../../../shared/text.ts";
 import type { Job } from "../../api/contract/jobs.ts";
-import { formatCount } from "../format.ts";
-import { commandOf, JOB_STATES, RESULT_STATES, resultCounts } from "../labels.ts";
+import { formatActor, formatCount } from "../format.ts";
+import { commandOf, jobState, RESULT_STATES, resultCounts } from "../labels.ts";
 import { RelativeTime } from "./relative-time.tsx";
 import { Status } from "./status.tsx";
 import type { Columns } from "./table.tsx";
@@ -12,11 +12,11 @@ export const JOB_COLUMNS: Columns<Job> = {
       <span class="muted">#{job.id}</span> <code>{printable(commandOf(job) ?? job.kind)}</code>
     </a>
   ),
-  Status: (job) => <Status state={JOB_STATES[job.status]} />,
+  Status: (job) => <Status state={jobState(job)} />,
   Results: (job) =>
     resultCounts(job)
       .map(([status, count]) => `${formatCount(count)} ${RESULT_STATES[status].label.toLowerCase()}`)
       .join(", "),
-  By: (job) => job.created_by,
+  By: (job) => formatActor(job.created_by),
   Created: (job) => <RelativeTime time={job.created_at} />,
 };

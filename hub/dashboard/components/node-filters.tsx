@@ -17,6 +17,7 @@ const FILTERS = [
   "tag",
   "cluster_id",
   "awaiting_approval",
+  "has_warnings",
 ] as const satisfies (keyof NodeQuery)[];
 
 const TYPES = { controller: "Controllers", agent: "Agents", generic: "Generic", unknown: "Unknown" };
@@ -55,6 +56,7 @@ export function NodeFilters(): VNode {
     tag: `#${query.tag}`,
     cluster_id: "In one cluster",
     awaiting_approval: "Waiting for approval",
+    has_warnings: "With warnings",
   };
 
   function sortBy(choice: string): void {

@@ -2,7 +2,6 @@ import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Identity } from "../../api/contract/access.ts";
 import { followChanges } from "../api/follow-changes.ts";
-import type { ApiError } from "../api/hub-connection.ts";
 import { IdentityContext, useHub } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
 import { useSignalEffect } from "../hooks/use-signal-effect.ts";
@@ -21,9 +20,9 @@ export function Shell(): VNode {
   useSignalEffect(
     (signal) => {
       const ask = (): void => {
-        hub.read<{ data: Identity }>("/session").then(
+        hub.read<{ data: Identity | null }>("/session/state").then(
           ({ data }) => setUser(data),
-          (error: ApiError) => (error.status === 401 ? setUser(null) : setTimeout(ask, RETRY_MS)),
+          () => setTimeout(ask, RETRY_MS),
         );
       };
       ask();

@@ -6,6 +6,7 @@ import { RelativeTime } from "../components/relative-time.tsx";
 import { type Columns, PagedTable } from "../components/table.tsx";
 import { ApiTokenDialog } from "../dialogs/api-token.tsx";
 import { DeleteDialog } from "../dialogs/delete.tsx";
+import { formatActor } from "../format.ts";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { usePagedList } from "../hooks/use-resource.ts";
 import { ROLE_LABELS } from "../labels.ts";
@@ -22,7 +23,7 @@ export function ApiTokensPage(): VNode {
   const columns: Columns<ApiToken> = {
     Name: ({ name }) => <strong>{name}</strong>,
     Role: ({ role }) => ROLE_LABELS[role],
-    By: ({ created_by }) => created_by,
+    By: ({ created_by }) => formatActor(created_by),
     Created: ({ created_at }) => <RelativeTime time={created_at} />,
     Expires: ({ expires_at }) => (expires_at ? <RelativeTime time={expires_at} /> : "Never"),
     Actions: (token) => (

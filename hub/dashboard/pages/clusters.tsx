@@ -22,7 +22,7 @@ const CONDITION_COLUMNS: Columns<Condition> = {
 };
 
 export function ClustersPage(): VNode {
-  const list = usePagedList<Cluster>("/clusters");
+  const list = usePagedList<Cluster>("/clusters", { nodes: "false" });
   return (
     <>
       <PageHeader title="Clusters" />

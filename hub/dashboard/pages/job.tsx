@@ -8,12 +8,12 @@ import { Pager } from "../components/pager.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
 import { ResultGroups } from "../components/result-groups.tsx";
 import { Status } from "../components/status.tsx";
-import { formatCount, formatSeconds, plural } from "../format.ts";
+import { formatActor, formatCount, formatSeconds, plural } from "../format.ts";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { useHub, useIdentity } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
 import { SLOW_POLL_MS, useItem, usePagedList } from "../hooks/use-resource.ts";
-import { commandOf, JOB_STATES, RESULT_STATES, resultCounts } from "../labels.ts";
+import { commandOf, jobState, RESULT_STATES, resultCounts } from "../labels.ts";
 import { isOperator } from "../permissions.ts";
 import { NotFoundPage } from "./not-found.tsx";
 
@@ -57,8 +57,8 @@ function JobHeader({ job }: { job: Job }): VNode {
     ));
   return (
     <>
-      <PageHeader title={`Job ${job.id}`} detail={<Status state={JOB_STATES[job.status]} />}>
-        {isOperator(user) && !job.finished_at && (
+      <PageHeader title={`Job ${job.id}`} detail={<Status state={jobState(job)} />}>
+        {isOperator(user) && !job.finished_at && !job.cancelled_at && (
           <button type="button" onClick={cancel}>
             Cancel job
           </button>
@@ -86,7 +86,7 @@ function JobSummary({ job }: { job: Job }): VNode {
         <pre class="command">{printableLines(command)}</pre>
       )}
       <p class="muted">
-        Started by {job.created_by} <RelativeTime time={job.created_at} /> on{" "}
+        Started by {formatActor(job.created_by)} <RelativeTime time={job.created_at} /> on{" "}
         {[plural(target_count, "Pi"), ...terms].join(" · ")}
       </p>
       {!job.finished_at && (

@@ -7,7 +7,7 @@ import { RelativeTime } from "../components/relative-time.tsx";
 import { type Columns, PagedTable } from "../components/table.tsx";
 import { AddPiDialog } from "../dialogs/add-pi.tsx";
 import { DeleteDialog } from "../dialogs/delete.tsx";
-import { formatCount } from "../format.ts";
+import { formatActor, formatCount } from "../format.ts";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { usePagedList } from "../hooks/use-resource.ts";
 import { TYPE_LABELS } from "../labels.ts";
@@ -26,7 +26,7 @@ export function JoinTokensPage(): VNode {
     For: ({ node_type }) => TYPE_LABELS[node_type],
     Tags: ({ tags }) => <TagLinks tags={tags} />,
     Used: ({ uses, max_uses }) => `${formatCount(uses)} of ${max_uses ? formatCount(max_uses) : "unlimited"}`,
-    By: ({ created_by }) => created_by,
+    By: ({ created_by }) => formatActor(created_by),
     Expires: ({ expires_at }) => <RelativeTime time={expires_at} />,
     Actions: (token) => (
       <button type="button" class="small" onClick={() => revoke(token)}>
