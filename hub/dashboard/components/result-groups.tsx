@@ -9,6 +9,8 @@ import { RESULT_STATES } from "../labels.ts";
 import { Status } from "./status.tsx";
 
 const NAMES_SHOWN = 24;
+/** Laying out a megabyte of text would freeze the page. */
+const CHARACTERS_SHOWN = 32_000;
 const WORST_FIRST = Object.keys(RESULT_STATES);
 
 type Group = [JobResult, ...JobResult[]];
@@ -92,8 +94,9 @@ function Output({
   return (
     <figure class={`output ${channel}`}>
       <figcaption>{channel}</figcaption>
-      <pre>{printableLines(text)}</pre>
-      {result[`${channel}_truncated`] && (
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, also by keyboard */}
+      <pre tabIndex={0}>{printableLines(text.slice(0, CHARACTERS_SHOWN))}</pre>
+      {(result[`${channel}_truncated`] || text.length > CHARACTERS_SHOWN) && (
         <p class="muted">
           This is only the beginning.{" "}
           <a
