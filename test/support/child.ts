@@ -73,7 +73,10 @@ export class Child {
   async stop(signal: NodeJS.Signals = "SIGTERM"): Promise<Outcome> {
     this.signal(signal);
     this.signal("SIGCONT");
-    const timer = setTimeout(() => this.kill(), STOP_PATIENCE_MS);
+    const timer = setTimeout(() => {
+      console.error(`Killing a program that ignored ${signal}.\n${this.report()}`);
+      void this.kill();
+    }, STOP_PATIENCE_MS);
     return this.exited.finally(() => clearTimeout(timer));
   }
 

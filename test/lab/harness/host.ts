@@ -96,6 +96,11 @@ export class Host implements Machine {
   async changeAddress(address: string): Promise<void> {
     await ip("-n", this.namespace, "address", "delete", `${this.address}/24`, "dev", "eth0");
     await ip("-n", this.namespace, "address", "add", `${address}/24`, "dev", "eth0");
+    // Setting the MAC sends a gratuitous ARP, as a DHCP client would, in case another host had the address.
+    await this.shell(
+      'echo 1 > /proc/sys/net/ipv4/conf/eth0/arp_notify; ip link set eth0 address "$1"',
+      this.mac,
+    );
     this.address = address;
   }
 }
