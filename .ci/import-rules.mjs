@@ -13,7 +13,7 @@ const HUB_LAYERS = [
   ["store"],
 ];
 const CONTRACT = "hub/api/contract/";
-const LEAVES = ["hub/errors.ts", "hub/data-dir.ts"];
+const LEAVES = ["hub/errors.ts", "hub/data-dir.ts", "hub/cron.ts"];
 const CLI_MAY_IMPORT = ["hub/settings.ts", "hub/data-dir.ts"];
 const CLI_MAY_LOAD_LAZILY = ["hub/run-hub.ts", "hub/store/restore.ts"];
 
