@@ -32,7 +32,7 @@ async function run(_options: unknown, command: Command): Promise<void> {
     },
     stop.signal,
   );
-  // A name lookup cannot be cancelled, and a command's background child may hold its pipes for ever.
+  // A name lookup cannot be cancelled, and what a command left in the background may run for ever.
   process.exit(0);
 }
 

@@ -9,9 +9,10 @@ export type CommandOutput = Record<OutputChannel, OutputBuffer>;
 
 /** One channel of a command's output, up to the cap. Readers may follow it while it grows. */
 export class OutputBuffer {
+  /** Whether more was offered than the cap allows. */
+  truncated = false;
   private storage = Buffer.alloc(0);
   private length = 0;
-  private truncated = false;
   private ended = false;
   private readonly changed = new Listeners();
 

@@ -74,7 +74,8 @@ test("output is cut at the cap, and a stream follows it from the first byte", as
   live.on("data", (chunk) => chunks.push(chunk));
   await expect.poll(() => chunks.join("")).toBe("a");
   release();
-  const { stdout } = await link.result(id);
+  const { stdout, exit_code } = await link.result(id);
+  expect(exit_code).toBe(0);
   expect(stdout).toEqual({ head: `a${"é".repeat(2047)}`, bytes: MAX_OUTPUT_BYTES, truncated: true });
   const expected = Buffer.from(`a${"é".repeat(MAX_OUTPUT_BYTES)}`).subarray(0, MAX_OUTPUT_BYTES);
   await expect.poll(() => live.readableEnded).toBe(true);
@@ -108,12 +109,13 @@ test("a command that is cancelled before it arrives is answered, and never runs"
   ]);
 });
 
-test("a background child that holds the pipes neither delays the result nor dies of it", async () => {
-  const { link, dir, hold, release } = await connectAgent();
+test("a background child that holds the pipes neither delays the result nor dies with the agent", async () => {
+  const { agent, link, dir, hold, release } = await connectAgent();
   const result = await link.result(
     link.command({ shell: `(${hold}; echo late && touch ${dir}/lived) & echo early` }),
   );
   expect(result).toMatchObject({ status: "succeeded", stdout: { head: "early\n" } });
+  expect((await agent.process.stop()).code).toBe(0);
   release();
   await expect.poll(() => existsSync(`${dir}/lived`)).toBe(true);
 });
