@@ -1,0 +1,59 @@
+#!/bin/bash
+# Builds the disk that systemd hosts boot from: Debian 12 with what Raspberry Pi OS Lite has, and no Node.
+# cloud-init is a layer of its own on top. Needs root.
+set -euo pipefail
+
+cache=${PI_FLEET_LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pi-fleet-lab}
+# Named after this script, so that a change here builds it afresh.
+target=$cache/stock-os-$(sha256sum <"$0" | cut -c1-12)
+[ ! -d "$target" ] || exit 0
+
+mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | awk '/\/debian\/$/ && !found++')}
+[ -n "$mirror" ] || { echo "apt knows no Debian mirror. Set DEBIAN_MIRROR to one's URL." >&2; exit 1; }
+
+mkdir -p "$cache"
+work=$(mktemp -d "$cache/building-XXXXXX")
+trap 'rm -rf --one-file-system "$work"' EXIT
+cd "$work"
+mkdir -p os/{base,cloud-init} overlay merged
+
+# Mounts are made in a namespace of their own, so that none outlives a failure.
+unshare --mount debootstrap --variant=minbase bookworm os/base "$mirror" >log 2>&1 || { tail log >&2; exit 1; }
+
+# install_into ROOT PACKAGE...: no service starts, and the packages' scripts see no network.
+install_into() {
+  local root=$1
+  shift
+  export DEBIAN_FRONTEND=noninteractive LC_ALL=C TMPDIR=/tmp
+  mount -t proc proc "$root/proc"
+  cp /etc/resolv.conf /etc/hosts "$root/etc/"
+  printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d"
+  chmod +x "$root/usr/sbin/policy-rc.d"
+  local apt=(chroot "$root" apt-get -qq -y --no-install-recommends -o Acquire::Retries=3)
+  "${apt[@]}" update
+  "${apt[@]}" --download-only install "$@"
+  unshare --net "${apt[@]}" -o Dpkg::Options::=--force-unsafe-io install "$@" >/dev/null
+  "${apt[@]}" clean
+  rm -rf "$root"/usr/sbin/policy-rc.d "$root"/var/lib/apt/lists/* "$root"/etc/systemd/system/timers.target.wants/*
+  : >"$root/etc/resolv.conf"
+  echo "127.0.0.1 localhost" >"$root/etc/hosts"
+}
+export -f install_into
+privately() { unshare --mount --pid --fork bash -euc "$1"; }
+
+privately 'install_into os/base systemd-sysv dbus libpam-systemd openssh-server sudo avahi-daemon avahi-utils \
+  iproute2 procps curl openssl ca-certificates xz-utils'
+chroot os/base useradd --create-home --uid 1000 --shell /bin/bash --groups sudo pi
+sed -i 's/^publish-workstation=no/publish-workstation=yes/' os/base/etc/avahi/avahi-daemon.conf
+# Each host makes its own.
+rm -f os/base/etc/ssh/ssh_host_* os/base/var/lib/dbus/machine-id
+: >os/base/etc/machine-id
+
+privately 'mount -t overlay overlay -o lowerdir=os/base,upperdir=os/cloud-init,workdir=overlay merged
+  install_into merged cloud-init'
+# Any other source would look for a cloud's metadata address.
+echo "datasource_list: [NoCloud]" >os/cloud-init/etc/cloud/cloud.cfg.d/90_dpkg.cfg
+
+# No host has a route out. A test that needs packages adds a repository of its own.
+: >os/base/etc/apt/sources.list
+mv -T os "$target"
