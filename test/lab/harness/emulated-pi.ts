@@ -1,22 +1,14 @@
-import { createHash } from "node:crypto";
-import { copyFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
+import { copyFileSync, existsSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { Child, mustRun } from "../../support/child.ts";
 import { scratchDir } from "../../support/scope.ts";
+import { cachedDir } from "./cache.ts";
 import type { Lab } from "./lab.ts";
 import { program, type Requirement } from "./requires.ts";
 
 export const EMULATED_PI_PATIENCE_MS = 300_000;
 
-/** Where fetch-emulated-pi.sh puts its work. */
-function imageDir(): string {
-  const script = readFileSync(fileURLToPath(new URL("fetch-emulated-pi.sh", import.meta.url)));
-  const { PI_FLEET_LAB_CACHE, XDG_CACHE_HOME } = process.env;
-  const cache = PI_FLEET_LAB_CACHE || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "pi-fleet-lab");
-  return join(cache, `pi3-${createHash("sha256").update(script).digest("hex").slice(0, 12)}`);
-}
+const imageDir = (): string => cachedDir("pi3", "fetch-emulated-pi.sh");
 
 export const emulatedPi: Requirement = () =>
   program("qemu-system-aarch64", "qemu-system-arm")() ??
