@@ -4,6 +4,8 @@ import { build } from "esbuild";
 const common = { bundle: true, minify: true, legalComments: "none", logLevel: "warning" };
 // ws probes for these optional addons; the plain JavaScript path is the one that we ship.
 const wsAddons = ["bufferutil", "utf-8-validate"];
+// So does ssh2.
+const sshAddons = ["cpu-features", "*.node"];
 const shebang = "#!/usr/bin/env node";
 const agent = { ...common, platform: "node", format: "cjs", target: "node18", external: wsAddons };
 
@@ -22,7 +24,9 @@ const bundles = [
     outdir: "dist",
     outExtension: { ".js": ".mjs" },
     chunkNames: "hub/[name]-[hash]",
-    external: ["libsql", ...wsAddons],
+    external: ["libsql", ...wsAddons, ...sshAddons],
+    // ssh2 reads it as it loads, to find files that only Windows needs.
+    define: { __dirname: '"."' },
     banner: {
       js: `${shebang}\nimport { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);`,
     },

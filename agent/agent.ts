@@ -4,8 +4,10 @@ import type { Clock } from "../shared/clock.ts";
 import { messageOf, UsageError } from "../shared/errors.ts";
 import type { Hardware } from "../shared/hardware.ts";
 import type { Logger } from "../shared/log.ts";
+import { type Mdns, startMdns } from "../shared/mdns/index.ts";
 import { nodeInfo } from "../shared/node-info.ts";
 import { VERSION } from "../shared/version.ts";
+import { announce } from "./announcement.ts";
 import { DiskJournal } from "./commands/disk-journal.ts";
 import { createExecHandler } from "./commands/exec.ts";
 import { CommandRunner } from "./commands/runner.ts";
@@ -14,11 +16,16 @@ import { Identity, newIdentityRecord } from "./identity/identity.ts";
 import { IdentityFile, type IdentityRecord } from "./identity/identity-file.ts";
 import { readTokenFile } from "./identity/join-token.ts";
 import { startInfoServer } from "./info-server.ts";
+import { HubFinder } from "./link/hub-finder.ts";
+import type { LinkState } from "./link/link-deps.ts";
 import { stayConnected } from "./link/stay-connected.ts";
 import { LocalMachine } from "./local-machine.ts";
 import { readBootId } from "./probes/boot-id.ts";
 import { storageKind } from "./probes/storage.ts";
 import type { AgentSettings } from "./settings.ts";
+
+const NOTHING_TO_JOIN =
+  "This agent only announces itself, since it cannot tell its hub from a stranger's. Give it --token or --controller-url";
 
 export interface AgentDeps {
   settings: AgentSettings;
@@ -39,8 +46,11 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
   const token = values.token_file
     ? await readTokenFile(values.token_file, stored?.enrolled === true)
     : values.token;
-  if (hubUrls.length === 0 && !stored?.member_urls.length) {
-    throw new UsageError("No hub is known. Name one with --controller-url https://HUB:8080.");
+  const knowsNoHub = hubUrls.length === 0 && !stored?.member_urls.length;
+  if (knowsNoHub && !values.mdns) {
+    throw new UsageError(
+      "No hub is known, and mDNS is off. Name one with --controller-url https://HUB:8080.",
+    );
   }
 
   const hardware = readHardware(sysroot);
@@ -54,6 +64,7 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
     log,
   });
 
+  let mdns: Mdns | undefined;
   try {
     const record = stored ?? (await createIdentity(file, hardware, dataDir));
     const durable = storageKind(dataDir) === "durable";
@@ -93,12 +104,38 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
 
     const instanceId = randomBytes(16).toString("hex");
     const link = { hubUrls, token, instanceId, identity, machine, commands, clock, random: Math.random, log };
-    await Promise.all([stayConnected(link, signal), machine.watch(signal)]);
+    if (values.mdns) mdns = startMdns({ interfaces: values.mdns_interface, clock, log });
+    if (knowsNoHub && identity.pin === null) log.warn(NOTHING_TO_JOIN);
+    else if (knowsNoHub) log.info("Looking for the hub by mDNS");
+    const discovery = mdns && useMdns(mdns, { identity, machine, clock });
+    await Promise.all([stayConnected({ ...link, ...discovery }, signal), machine.watch(signal)]);
     await commands.stop();
     log.info("The agent has stopped");
   } finally {
     infoServer.close();
+    await mdns?.stop();
   }
+}
+
+/** Announces the agent, and gives the link a way to look for hubs. */
+function useMdns(
+  mdns: Mdns,
+  { identity, machine, clock }: { identity: Identity; machine: LocalMachine; clock: Clock },
+): { finder: HubFinder; onState(state: LinkState): void } {
+  const refresh = announce(mdns, identity.nodeId, machine.facts().agent_port, () => {
+    const { name, hardware, agent_port: agentPort } = machine.facts();
+    return { name, txt: nodeInfo({ type: "agent", nodeId: identity.nodeId, hardware, agentPort }) };
+  });
+  machine.factsChanged.add(refresh);
+  const finder = new HubFinder({ mdns, clock, random: Math.random });
+  return {
+    finder,
+    onState(state) {
+      // A hub can make the agent take a new key, and with it a new id.
+      refresh();
+      if (state !== "offline") finder.stop();
+    },
+  };
 }
 
 /** A key that was never saved would enrol one more node at each start. */

@@ -25,15 +25,17 @@ import { registerLocalNode } from "./nodes/local-node.ts";
 import { nodeRecords } from "./nodes/node-record.ts";
 import { NodeViews } from "./nodes/node-views.ts";
 import { Registry } from "./nodes/registry.ts";
-import { revokedKeys } from "./nodes/removal.ts";
+import { removedClues, revokedKeys } from "./nodes/removal.ts";
 import { Serving } from "./serving.ts";
 import type { ServerSettings, SettingSources } from "./settings.ts";
+import { assembleDiscovery } from "./start-discovery.ts";
 import { openStorage, type Storage } from "./store/storage.ts";
 
 const COLLECTIONS = [
   ...AUTH_COLLECTIONS,
   nodeRecords,
   revokedKeys,
+  removedClues,
   ...JOB_COLLECTIONS,
   ...CLUSTER_COLLECTIONS,
 ];
@@ -144,6 +146,8 @@ async function assemble(
   addNodeRoutes(api, { store, registry, views });
   addJobRoutes(api, jobs);
   addClusterRoutes(api, clusters);
+  const port = (): number => serving.port;
+  const discovery = assembleDiscovery({ settings, api, store, liveness, localId, info, port, clock, log });
   await api.ready();
   await serving.open(sources.ui_port === undefined);
 
@@ -153,7 +157,11 @@ async function assemble(
   store.watch(nodeRecords, signal, (_after, _before, id) => api.publish("nodes", Number(id)));
   jobs.onChange(signal, (id) => api.publish("jobs", id));
   clusters.onChange(signal, (id) => api.publish("clusters", id));
-  const work = [lead([gateway, liveness, jobs, clusters, auth], signal), serving.run(signal)];
+  const work = [
+    discovery.announce(signal),
+    lead([gateway, liveness, discovery, jobs, clusters, auth], signal),
+    serving.run(signal),
+  ];
   const failure = Promise.all(work).then(() => {});
   failure.catch(() => {});
   log.info("The hub is running", {

@@ -1,6 +1,9 @@
 import type { Hardware } from "./hardware.ts";
 import { VERSION } from "./version.ts";
 
+export const CONTROLLER_SERVICE = "_pi-controller._tcp";
+export const AGENT_SERVICE = "_pi-agent._tcp";
+
 // RFC 6763 section 6.1: a TXT string, with its key, holds at most 255 bytes.
 const MAX_MODEL_BYTES = 255 - "model=".length;
 

@@ -5,6 +5,7 @@ import type { CommandRunner } from "../commands/runner.ts";
 import type { Identity } from "../identity/identity.ts";
 import type { JoinToken } from "../identity/join-token.ts";
 import type { Listeners } from "../listeners.ts";
+import type { HubFinder } from "./hub-finder.ts";
 
 export type MachineFacts = Omit<Facts, "ip_address" | "command_kinds">;
 
@@ -22,6 +23,8 @@ export type LinkState = "offline" | "waiting_for_approval" | "approved";
 
 export interface LinkDeps {
   hubUrls: readonly string[];
+  /** Left out where mDNS is off. */
+  finder?: HubFinder;
   token: JoinToken | null;
   instanceId: string;
   identity: Identity;

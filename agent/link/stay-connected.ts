@@ -18,6 +18,8 @@ interface Round {
   retryAfterS: number;
   /** Where a hub that had welcomed the agent then sent it. */
   nextUrls: string[];
+  /** A hub of the fleet welcomed or refused the agent, so there is no need to look for one. */
+  wasAnswered: boolean;
 }
 
 /** After a power cut the whole fleet boots together; jitter spreads its return. */
@@ -33,19 +35,24 @@ export async function stayConnected(linkDeps: LinkDeps, signal: AbortSignal): Pr
   let failures = 0;
   let nextUrls: string[] = [];
   while (!signal.aborted) {
-    const round = await tryEachHub([...nextUrls, ...deps.hubUrls, ...deps.identity.memberUrls], deps, signal);
+    // Without a pin, the first hub met would be trusted, and anyone can announce one.
+    const finder = deps.identity.pin === null ? undefined : deps.finder;
+    const urls = [...nextUrls, ...deps.hubUrls, ...deps.identity.memberUrls, ...(finder?.urls() ?? [])];
+    const round = await tryEachHub(urls, deps, signal);
     if (round.uptimeMs >= STABLE_LINK_MS) {
       failures = 0;
       log.forgetWarnings();
     }
     nextUrls = round.nextUrls;
-    await deps.clock.sleep(retryDelayMs(failures++, round.retryAfterS, deps.random()), signal);
+    const delayMs = retryDelayMs(failures++, round.retryAfterS, deps.random());
+    if (finder && !round.wasAnswered) await finder.search(delayMs, signal);
+    else await deps.clock.sleep(delayMs, signal);
   }
   await deps.identity.saved();
 }
 
 async function tryEachHub(urls: string[], deps: LinkDeps, signal: AbortSignal): Promise<Round> {
-  const round: Round = { uptimeMs: 0, retryAfterS: 0, nextUrls: [] };
+  const round: Round = { uptimeMs: 0, retryAfterS: 0, nextUrls: [], wasAnswered: false };
   // Each URL gets one try in a round, so hubs that redirect to each other cause no tight loop.
   const tried = new Set<string>();
   while (!signal.aborted && tried.size < MAX_ATTEMPTS_PER_ROUND) {
@@ -54,6 +61,7 @@ async function tryEachHub(urls: string[], deps: LinkDeps, signal: AbortSignal): 
     tried.add(hub);
     const { ending, uptimeMs } = await holdLink(hub, deps, signal);
     if (signal.aborted) break;
+    round.wasAnswered ||= uptimeMs !== null || ending.kind === "refused";
     if (ending.kind === "redirected") {
       deps.log.debug("Redirected", { hub, to: ending.urls.join(" ") });
       if (uptimeMs === null) urls.unshift(...ending.urls);

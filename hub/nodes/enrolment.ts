@@ -6,7 +6,8 @@ import type { Auth } from "../auth/auth.ts";
 import type { Reader } from "../store/collection.ts";
 import type { Store } from "../store/store.ts";
 import type { Transaction } from "../store/transaction.ts";
-import { isOtherBoard, matchingNodes } from "./matching.ts";
+import { absorbDuplicates } from "./absorption.ts";
+import { isCaredFor, isIdentified, isKeyless, isOtherBoard, matchingNodes, survivorOf } from "./matching.ts";
 import { blankNode, type NodeRecord, nodeRecords } from "./node-record.ts";
 import {
   existingNode,
@@ -61,10 +62,13 @@ export class Enrolment {
           ? known
           : this.enrol(tx, hello, known, now);
       if ("code" in node) return node;
-      const named = node.node_type === "controller" ? node : withNodeId(tx, node, hello.node_id);
+      const described = { ...this.withFacts(tx, node, hello.facts), other_node_ids: [hello.node_id] };
+      const single = absorbDuplicates(tx, described);
+      const named = node.node_type === "controller" ? single : withNodeId(tx, single, hello.node_id);
       const status = node.approved ? "ready" : "discovered";
       const current: NodeRecord = {
-        ...this.withFacts(tx, named, hello.facts),
+        ...named,
+        other_node_ids: named.node_id === hello.node_id ? [] : [hello.node_id],
         remote_address: remoteAddress,
         status,
       };
@@ -79,7 +83,7 @@ export class Enrolment {
     await this.deps.store.transact((tx) => {
       const [node] = tx.find(nodeRecords, "key", publicKey);
       if (!node || isOtherBoard(node, facts.hardware.serial_number)) return;
-      saveNode(tx, this.withFacts(tx, node, facts), timestamp(this.deps.clock));
+      saveNode(tx, absorbDuplicates(tx, this.withFacts(tx, node, facts)), timestamp(this.deps.clock));
     });
   }
 
@@ -164,12 +168,14 @@ export const revokedMessage = (name: string): string =>
 /** A Pi that was only seen so far becomes an agent in place. A node with a key, or an approved one, never does. */
 function nodeForNewKey(tx: Transaction, { public_key, node_id, facts }: Hello, now: string): NodeRecord {
   const { serial_number, mac_addresses } = facts.hardware;
-  const seen = matchingNodes(tx, {
+  const matches = matchingNodes(tx, {
     node_id,
     serial_number,
     mac_addresses,
     ip_address: facts.ip_address,
-  }).find((node) => !node.public_key && !node.approved);
+  }).filter(isKeyless);
+  const caredFor = matches.filter(isCaredFor);
+  const seen = survivorOf(caredFor.filter(isIdentified)) ?? survivorOf(caredFor) ?? matches[0];
   const node = seen ?? blankNode(tx.nextId(nodeRecords), "api", now);
   return {
     ...withKey(node, public_key),

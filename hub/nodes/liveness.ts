@@ -5,6 +5,7 @@ import type { Heartbeat, Metrics } from "../../shared/protocol/agent-messages.ts
 import type { Store } from "../store/store.ts";
 import { type NodeRecord, nodeRecords } from "./node-record.ts";
 import { saveNode } from "./node-writes.ts";
+import { SightedPresence } from "./sighted-presence.ts";
 
 const TICK_MS = 1000;
 const GRACE_MS = 30_000;
@@ -34,13 +35,17 @@ interface LivenessDeps {
 /** Knows which agents are there, and commits only the moments when that changes. */
 export class Liveness {
   heartbeatCount = 0;
+  /** The same for nodes that have no agent. */
+  readonly sighted: SightedPresence;
   private readonly presences = new Map<number, Presence>();
   /** Absent nodes that keep their status until a monotonic time. */
   private readonly excusedUntil = new Map<number, number>();
   private lastTickAt = Number.POSITIVE_INFINITY;
   private thawedAt = Number.NEGATIVE_INFINITY;
 
-  constructor(private readonly deps: LivenessDeps) {}
+  constructor(private readonly deps: LivenessDeps) {
+    this.sighted = new SightedPresence(deps.clock);
+  }
 
   presenceOf(id: number): Readonly<Presence> | undefined {
     return this.presences.get(id);
@@ -53,7 +58,7 @@ export class Liveness {
   lastSeenOf(node: NodeRecord): string | null {
     if (node.id === this.deps.localId) return timestamp(this.deps.clock);
     const presence = this.presences.get(node.id);
-    return presence ? new Date(presence.lastSeenMs).toISOString() : node.last_seen;
+    return presence ? new Date(presence.lastSeenMs).toISOString() : this.sighted.lastSeenOf(node);
   }
 
   arrived(id: number): void {
@@ -91,7 +96,9 @@ export class Liveness {
     const nodes = store.all(nodeRecords);
     for (const node of nodes)
       if (node.public_key && !this.isConnected(node.id)) this.excuse(node.id, nodes.length);
+    this.sighted.restart();
     store.watch(nodeRecords, signal, (after, before) => {
+      this.sighted.follow(after, before);
       if (before && !after) this.presences.delete(before.id);
       else if (after?.approved && !before?.approved && !this.excusedUntil.has(after.id) && before?.public_key)
         void this.commitStatus(after.id);
@@ -149,7 +156,7 @@ export class Liveness {
 
   private async saveLastSeen(): Promise<void> {
     const { store, log } = this.deps;
-    const saves = [...this.presences.keys()].map((id) =>
+    const saves = [...this.presences.keys(), ...this.sighted.ids].map((id) =>
       store.transact((tx) => {
         const node = tx.get(nodeRecords, id);
         const last_seen = node ? this.lastSeenOf(node) : null;

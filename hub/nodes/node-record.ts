@@ -8,6 +8,8 @@ import type { Collection, Reader } from "../store/collection.ts";
 export interface NodeRecord {
   id: number;
   node_id: string | null;
+  /** Further ids that the machine announces, such as that of the agent beside a controller. */
+  other_node_ids: string[];
   name: string;
   /** The name that the machine gave itself. Null once an operator has chosen one, which then stays. */
   reported_name: string | null;
@@ -82,23 +84,22 @@ export function columnsOf(node: NodeRecord) {
 
 export const nodeRecords: Collection<
   NodeRecord,
-  "name" | "node_id" | "key" | "serial" | "mac" | "ip" | "group"
+  "name" | "node_id" | "other_node_id" | "key" | "serial" | "mac" | "ip" | "group"
 > = {
   name: "nodes",
   kept: "memory",
   indexes: {
     name: (node) => [node.name.toLowerCase()],
     node_id: (node) => [node.node_id],
+    other_node_id: (node) => node.other_node_ids,
     key: (node) => [node.public_key],
     serial: (node) => [node.serial_number],
     mac: (node) => node.mac_addresses,
-    // An address identifies only a node that has nothing better.
-    ip: (node) => [
-      node.public_key || node.node_id || node.serial_number || node.mac_address ? null : node.ip_address,
-    ],
+    ip: (node) => [node.ip_address],
     group: (node) => [
       awaitsApproval(node) ? "pending" : null,
       node.node_type === "controller" ? "controllers" : null,
+      !node.public_key && !node.approved && node.reported_name !== null ? "sighted" : null,
     ],
   },
   table: { name: "nodes", rowOf: columnsOf },
@@ -117,6 +118,7 @@ export function blankNode(id: number, discoveryMethod: DiscoveryMethod, now: str
   return {
     id,
     node_id: null,
+    other_node_ids: [],
     name: "",
     reported_name: "",
     ip_address: "",

@@ -34,6 +34,7 @@ export class NodeViews {
       ...{ node_id, remote_address, agent_version, approved, approval_reason, key_fingerprint },
       ...{ maintenance, heartbeat_interval_s, tags, hardware, inventory },
       last_seen: liveness.lastSeenOf(node),
+      stale: liveness.sighted.isStale(node),
       connected: liveness.isConnected(node.id),
       is_local: node.id === localId,
       cluster_id: clusterIdOf(node),

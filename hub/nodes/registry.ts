@@ -6,6 +6,7 @@ import { Refusal } from "../errors.ts";
 import type { Reader } from "../store/collection.ts";
 import type { Store } from "../store/store.ts";
 import type { Transaction } from "../store/transaction.ts";
+import { absorbDuplicates } from "./absorption.ts";
 import type { Liveness } from "./liveness.ts";
 import { blankNode, type NodeRecord, nodeNamed, nodeRecords } from "./node-record.ts";
 import { existingNode, mergedTags, saveNode, withMacs } from "./node-writes.ts";
@@ -95,7 +96,7 @@ export class Registry {
         id,
         key_fingerprint: node.key_fingerprint,
       });
-      return saveNode(tx, this.approved(node), this.now());
+      return saveNode(tx, absorbDuplicates(tx, this.approved(node)), this.now());
     });
   }
 
@@ -149,7 +150,7 @@ export class Registry {
       key_fingerprint: node.key_fingerprint,
     };
     this.deps.audit.record(tx, actor, "node.replace", old.name, details);
-    return saveNode(tx, succeed(tx, approved, old), this.now());
+    return saveNode(tx, absorbDuplicates(tx, succeed(tx, approved, old)), this.now());
   }
 
   private approved(node: NodeRecord): NodeRecord {

@@ -1,5 +1,6 @@
-import type { Collection } from "../store/collection.ts";
+import type { Collection, Reader } from "../store/collection.ts";
 import type { Transaction } from "../store/transaction.ts";
+import { type Clues, isIdentified } from "./matching.ts";
 import { type NodeRecord, nodeRecords } from "./node-record.ts";
 
 export interface RevokedKey {
@@ -10,7 +11,33 @@ export interface RevokedKey {
 /** By public key. Without it, a removed Pi that still holds its join token would walk straight back in. */
 export const revokedKeys: Collection<RevokedKey> = { name: "revoked_keys", kept: "disk" };
 
+/**
+ * When each clue's node was removed. It only stops a sighting from making a new node, so a Pi that is added
+ * again or enrols needs nothing undone here.
+ */
+export const removedClues: Collection<{ removed_at: string }> = { name: "removed_clues", kept: "disk" };
+
 export function removeNode(tx: Transaction, node: NodeRecord, now: string): void {
   tx.delete(nodeRecords, node.id);
   if (node.public_key) tx.put(revokedKeys, node.public_key, { node_name: node.name, revoked_at: now });
+  const keys = [
+    ...keysOf(node),
+    ...node.other_node_ids.map((id) => `node_id ${id}`),
+    `ip ${node.ip_address}`,
+  ];
+  for (const key of keys) tx.put(removedClues, key, { removed_at: now });
+}
+
+/** An address counts only where nothing else is known, since it will go to another Pi. */
+export function wasRemoved(reader: Reader, clues: Clues): boolean {
+  const keys = isIdentified(clues) ? keysOf(clues) : [`ip ${clues.ip_address}`];
+  return keys.some((key) => reader.get(removedClues, key) !== undefined);
+}
+
+function keysOf({ node_id, serial_number, mac_addresses }: Clues): string[] {
+  return [
+    ...(node_id ? [`node_id ${node_id}`] : []),
+    ...(serial_number ? [`serial ${serial_number}`] : []),
+    ...mac_addresses.map((mac) => `mac ${mac}`),
+  ];
 }

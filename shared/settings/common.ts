@@ -1,9 +1,11 @@
+import { isIPv4 } from "node:net";
 import { homedir, hostname } from "node:os";
 import { isAbsolute, join } from "node:path";
+import { UsageError } from "../errors.ts";
 import { LOG_FORMATS, LOG_LEVELS, type LogFormat, type LogLevel } from "../log.ts";
 import { MAX_NAME_LENGTH } from "../vocabulary.ts";
 import { filePath, listenHost, nodeId, nodeName, oneOf } from "./readers.ts";
-import { optional, type Setting, setting, toggle } from "./setting.ts";
+import { optional, repeatable, type Setting, setting, toggle } from "./setting.ts";
 import type { Environment } from "./variables.ts";
 
 export type CommonSettings = {
@@ -12,6 +14,7 @@ export type CommonSettings = {
   node_id: Setting<string | null>;
   host: Setting<string>;
   mdns: Setting<boolean>;
+  mdns_interface: Setting<string[]>;
   log_level: Setting<LogLevel>;
   log_format: Setting<LogFormat>;
 };
@@ -43,6 +46,11 @@ export function commonSettings(program: string): CommonSettings {
       default: "0.0.0.0",
     }),
     mdns: toggle({ description: "neither announce nor browse by mDNS", default: true }),
+    mdns_interface: repeatable({
+      placeholder: "NAME",
+      description: "an interface, or its IPv4 address, to keep mDNS to; by default all",
+      read: interfaceName,
+    }),
     log_level: setting({
       placeholder: "LEVEL",
       description: LOG_LEVELS.join(", "),
@@ -56,6 +64,14 @@ export function commonSettings(program: string): CommonSettings {
       default: "text",
     }),
   };
+}
+
+/** It need not exist yet: a USB adapter may come later. */
+function interfaceName(text: string): string {
+  if (isIPv4(text) || (/^[^\s/:]{1,15}$/.test(text) && !/^[\d.]+$/.test(text))) return text;
+  throw new UsageError(
+    `"${text}" is not an interface. Use a name from "ip link", such as eth0, or its address.`,
+  );
 }
 
 export function defaultDataDir(program: string, env: Environment, isRoot: boolean): string {

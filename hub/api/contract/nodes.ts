@@ -36,6 +36,7 @@ export const Node = z.object({
   created_at: Time,
   updated_at: Time,
   last_seen: Time.nullable(),
+  stale: z.boolean().describe("Whether a node without an agent was seen once, and has vanished since."),
   approved: z.boolean(),
   approval_reason: z.string().nullable().describe("Why an agent waits for approval."),
   key_fingerprint: z.string().nullable().describe("Of the agent's key. Null without an agent."),

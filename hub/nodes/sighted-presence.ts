@@ -1,0 +1,140 @@
+import type { Clock } from "../../shared/clock.ts";
+import { isKeyless } from "./matching.ts";
+import type { NodeRecord } from "./node-record.ts";
+import type { Sighting } from "./sighting.ts";
+
+export const STALE_AFTER_MS = 10 * 60_000;
+/** Long enough for every method to have repeated itself: mDNS takes 100 s. */
+const FRESH_MS = 150_000;
+/** A method that changes its mind this often in a row is seeing two addresses of one machine. */
+const MAX_CHANGES = 3;
+const MAX_CLAIMS_PER_NODE = 16;
+
+/** The address that one method last gave for one interface. */
+interface Claim {
+  method: Sighting["method"];
+  mac: string | undefined;
+  address: string;
+  at: number;
+  formerAddress: string | null;
+  changes: number;
+  changedAt: number;
+}
+
+interface Trace {
+  lastSeenMs: number;
+  seenAt: number;
+  isLost: boolean;
+  claims: Claim[];
+}
+
+/** What sightings say of keyless nodes from minute to minute. It lives in memory alone. */
+export class SightedPresence {
+  private readonly traces = new Map<number, Trace>();
+  private readonly lastHolders = new Map<string, number>();
+  private startedAt: number;
+
+  constructor(private readonly clock: Clock) {
+    this.startedAt = clock.monotonic();
+  }
+
+  get ids(): number[] {
+    return [...this.traces.keys()];
+  }
+
+  lastSeenOf(node: NodeRecord): string | null {
+    const trace = isKeyless(node) ? this.traces.get(node.id) : undefined;
+    return trace ? new Date(trace.lastSeenMs).toISOString() : node.last_seen;
+  }
+
+  /** It was seen once, and has since said goodbye, fallen silent, or lost its address to another Pi. */
+  isStale(node: NodeRecord): boolean {
+    if (!isKeyless(node)) return false;
+    const trace = this.traces.get(node.id);
+    if (!trace && node.last_seen === null) return false;
+    const holder = this.lastHolders.get(node.ip_address) ?? node.id;
+    if (holder !== node.id) return true;
+    const now = this.clock.monotonic();
+    if (trace) return trace.isLost || now - trace.seenAt > STALE_AFTER_MS;
+    return now - this.startedAt > FRESH_MS;
+  }
+
+  /** A Pi on Ethernet and Wi-Fi has two addresses, and a lease may be out of date. Neither is a move. */
+  hasMoved(node: NodeRecord, sighting: Sighting): boolean {
+    const now = this.clock.monotonic();
+    const claims = this.traces.get(node.id)?.claims ?? [];
+    const [mac] = sighting.mac_addresses;
+    const earlier = claims.find((claim) => isOfSameSource(claim, sighting));
+    if (earlier?.address === node.ip_address && !isRestless(earlier, now)) return true;
+    const backers = claims.filter(
+      (claim) =>
+        now - claim.at < FRESH_MS &&
+        (claim.address === node.ip_address ||
+          (isRestless(claim, now) && claim.formerAddress === node.ip_address)),
+    );
+    if (backers.length === 0) {
+      const isOtherInterface = mac !== undefined && node.mac_address !== null && mac !== node.mac_address;
+      const hasLostAddress = (this.lastHolders.get(node.ip_address) ?? node.id) !== node.id;
+      // After a start, the interface that the address belongs to may not have been heard yet.
+      return !isOtherInterface || hasLostAddress || now - this.startedAt > FRESH_MS;
+    }
+    // The machine's own word beats a lease, and any earlier word about the same interface.
+    return (
+      sighting.method !== "dhcp" &&
+      backers.every((claim) => claim.mac === mac && (!earlier || claim.method === "dhcp"))
+    );
+  }
+
+  saw(node: NodeRecord, sighting: Sighting): void {
+    if (!isKeyless(node)) {
+      if (sighting.ip_address === node.ip_address) this.lastHolders.set(node.ip_address, node.id);
+      return;
+    }
+    const now = this.clock.monotonic();
+    const trace = this.traces.get(node.id) ?? { lastSeenMs: 0, seenAt: now, isLost: false, claims: [] };
+    const earlier = trace.claims.find((claim) => isOfSameSource(claim, sighting));
+    const others = trace.claims.filter((claim) => claim !== earlier);
+    trace.claims = [claimOf(sighting, earlier, now), ...others].slice(0, MAX_CLAIMS_PER_NODE);
+    this.traces.set(node.id, trace);
+    // A lease outlives its Pi by hours.
+    const isOldNews = sighting.method === "dhcp" && earlier?.address === sighting.ip_address;
+    if (sighting.ip_address === node.ip_address && !isOldNews) this.lastHolders.set(node.ip_address, node.id);
+    if (trace.isLost && isOldNews) return;
+    Object.assign(trace, { lastSeenMs: this.clock.now(), seenAt: now, isLost: false });
+  }
+
+  lost(id: number): void {
+    const trace = this.traces.get(id);
+    if (trace) trace.isLost = true;
+  }
+
+  /** Follows a committed change to a node. */
+  follow(after: NodeRecord | undefined, before: NodeRecord | undefined): void {
+    if (!before) return;
+    if (!after || !isKeyless(after)) this.traces.delete(before.id);
+    if (after?.ip_address !== before.ip_address && this.lastHolders.get(before.ip_address) === before.id)
+      this.lastHolders.delete(before.ip_address);
+  }
+
+  restart(): void {
+    this.traces.clear();
+    this.lastHolders.clear();
+    this.startedAt = this.clock.monotonic();
+  }
+}
+
+const isOfSameSource = (claim: Claim, { method, mac_addresses }: Sighting): boolean =>
+  claim.method === method && claim.mac === mac_addresses[0];
+
+const isRestless = (claim: Claim, now: number): boolean =>
+  claim.changes >= MAX_CHANGES && now - claim.changedAt < FRESH_MS;
+
+function claimOf(sighting: Sighting, earlier: Claim | undefined, at: number): Claim {
+  const { method, mac_addresses, ip_address: address } = sighting;
+  if (!earlier)
+    return { method, mac: mac_addresses[0], address, at, formerAddress: null, changes: 0, changedAt: at };
+  if (earlier.address === address) return { ...earlier, at };
+  const isReturn = earlier.formerAddress === address && at - earlier.changedAt < FRESH_MS;
+  const changes = isReturn ? earlier.changes + 1 : 1;
+  return { ...earlier, address, at, formerAddress: earlier.address, changes, changedAt: at };
+}

@@ -1,0 +1,90 @@
+import { aborted, type Clock } from "../shared/clock.ts";
+import type { Logger } from "../shared/log.ts";
+import { type Mdns, startMdns } from "../shared/mdns/index.ts";
+import { CONTROLLER_SERVICE } from "../shared/node-info.ts";
+import type { Router } from "./api/handler.ts";
+import { addDiscoveryRoutes } from "./api/routes/discovery.ts";
+import { probeSourceOf } from "./discovery/dial.ts";
+import { Discovery, disabledMethod } from "./discovery/discovery.ts";
+import { Intake } from "./discovery/intake.ts";
+import { DISCARD_PORT, knock, macOfAnswerer } from "./discovery/mac-lookup.ts";
+import { MdnsMethod } from "./discovery/mdns-method.ts";
+import type { Method } from "./discovery/method.ts";
+import { readNeighbourTable } from "./discovery/neighbour-table.ts";
+import { Neighbours } from "./discovery/neighbours.ts";
+import { NodeProbes } from "./discovery/node-probes.ts";
+import type { LeaderService } from "./leader.ts";
+import type { Liveness } from "./nodes/liveness.ts";
+import { nodeRecords } from "./nodes/node-record.ts";
+import type { ServerSettings } from "./settings.ts";
+import type { Store } from "./store/store.ts";
+
+/** A neighbour answers in milliseconds, or a second or two later if its Wi-Fi was asleep. */
+const KNOCK_TIMEOUT_MS = 2000;
+
+interface DiscoveryDeps {
+  settings: ServerSettings;
+  api: Router;
+  store: Store;
+  liveness: Liveness;
+  localId: number;
+  /** The hub's mDNS TXT fields. */
+  info: Record<string, string>;
+  port(): number;
+  clock: Clock;
+  log: Logger;
+}
+
+export interface HubDiscovery extends LeaderService {
+  /** Every hub announces itself, leading or not. Call it once the hub is serving, and before `run`. */
+  announce(signal: AbortSignal): Promise<void>;
+}
+
+/** The composition root's part for discovery. Nothing touches the network before `announce`. */
+export function assembleDiscovery(deps: DiscoveryDeps): HubDiscovery {
+  const { settings, api, store, liveness, localId, info, port, clock, log } = deps;
+  const localAddress = probeSourceOf(settings.host);
+  const intake = new Intake({ store, presence: liveness.sighted, clock, log });
+  const controllerPortOf = ({ id }: { id: number }): number | undefined =>
+    id === localId ? port() : undefined;
+  const probes = new NodeProbes({ store, intake, liveness, localAddress, controllerPortOf, clock, log });
+  const methods: Method[] = [probes];
+  const discovery = new Discovery({ intake, methods });
+  addDiscoveryRoutes(api, discovery, probes);
+
+  return {
+    run: (signal) => discovery.run(signal),
+    async announce(signal) {
+      const mdns = settings.mdns ? startMdns({ interfaces: settings.mdns_interface, clock, log }) : null;
+      methods.unshift(...(mdns ? localNetworkMethods(mdns, deps) : [disabledMethod("mdns")]));
+      const id = info.node_id ?? settings.name;
+      mdns?.advertise({ type: CONTROLLER_SERVICE, name: settings.name, id, port: port(), txt: info });
+      await aborted(signal);
+      await mdns?.stop();
+    },
+  };
+}
+
+function localNetworkMethods(mdns: Mdns, deps: DiscoveryDeps): Method[] {
+  const { settings, store, liveness, clock, log } = deps;
+  const dialling = { localAddress: probeSourceOf(settings.host), timeoutMs: KNOCK_TIMEOUT_MS };
+  return [
+    new MdnsMethod({
+      mdns,
+      macOf: async (address, port, signal) =>
+        (await knock(address, port, { ...dialling, signal })) ? macOfAnswerer(address) : null,
+      isOwnAddress: (address) =>
+        mdns.status().interfaces.some(({ addresses }) => addresses.includes(address)),
+      onLost: (id) => liveness.sighted.lost(id),
+      clock,
+      log,
+    }),
+    new Neighbours({
+      read: readNeighbourTable,
+      knock: (address, signal) => knock(address, DISCARD_PORT, { ...dialling, signal }),
+      interfaces: () => mdns.status().interfaces.map(({ name }) => name),
+      isConnected: (mac) => store.find(nodeRecords, "mac", mac).some(({ id }) => liveness.isConnected(id)),
+      clock,
+    }),
+  ];
+}
