@@ -5,12 +5,17 @@ import * as z from "zod/mini";
 import { messageOf } from "../../shared/errors.ts";
 import { readTextIfPresent, syncPath, writeFileDurably } from "../../shared/files.ts";
 import { CommandResult } from "../../shared/protocol/agent-messages.ts";
-import type { FinishedCommand, Journal, JournalEntry } from "./journal.ts";
+import type { FinishedCommand, HandedOver, Journal, JournalEntry } from "./journal.ts";
 
 const ID_FILE = "journal-id";
 const ENTRY_FILE = /^([0-9a-f]{32})\.json$/;
 
-const Started = z.object({ boot_id: z.string(), pid: z.int(), process_start: z.nullable(z.string()) });
+const Started = z.object({
+  boot_id: z.string(),
+  pid: z.int(),
+  process_start: z.nullable(z.string()),
+  handed_over: z.optional(z.object({ kind: z.string(), note: z.unknown() })),
+});
 /** The output is in base64. */
 const Finished = z.object({ result: CommandResult, stdout: z.string(), stderr: z.string() });
 
@@ -61,14 +66,20 @@ export class DiskJournal implements Journal {
       }
       const started = Started.safeParse(json).data;
       if (started && (await this.isAlive(started))) entry = "running";
+      else if (started?.handed_over && entry === "abandoned") entry = started.handed_over;
     }
     return entry;
   }
 
-  async recordStart(commandId: string): Promise<void> {
+  async recordStart(commandId: string, handedOver?: HandedOver): Promise<void> {
     const { pid } = process;
     try {
-      await this.write(commandId, { boot_id: this.options.bootId, pid, process_start: await startOf(pid) });
+      await this.write(commandId, {
+        boot_id: this.options.bootId,
+        pid,
+        process_start: await startOf(pid),
+        handed_over: handedOver,
+      });
     } catch (error) {
       // Memory will do only if the next agent process cannot claim the id that the hub knows.
       if (!this.inMemory && !(await this.discardId())) {

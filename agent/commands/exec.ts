@@ -5,9 +5,9 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { aborted, type Clock } from "../../shared/clock.ts";
 import { codeOf, messageOf } from "../../shared/errors.ts";
 import { type ExecParams, OUTPUT_CHANNELS } from "../../shared/protocol/commands.ts";
+import type { OutputBuffer } from "../../shared/protocol/output-buffer.ts";
 import { finishesWithin } from "../deadline.ts";
 import { type CommandHandler, type Outcome, withoutExitCode } from "./handler.ts";
-import type { OutputBuffer } from "./output.ts";
 
 type PipedChild = ChildProcessByStdio<null, Readable, Readable>;
 

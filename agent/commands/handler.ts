@@ -1,13 +1,21 @@
 import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
 import type { CommandKind, CommandParams } from "../../shared/protocol/commands.ts";
-import type { CommandOutput } from "./output.ts";
+import type { CommandOutput } from "../../shared/protocol/output-buffer.ts";
+import type { Transfer } from "./transfer.ts";
 
-export type Outcome = Pick<CommandResult, "status" | "exit_code" | "message">;
+export type Outcome = Pick<CommandResult, "status" | "exit_code" | "message" | "changed">;
 
 export interface CommandContext {
   output: CommandOutput;
   /** Aborts when the command must end early. Its `reason` is the `Outcome` to report. */
   signal: AbortSignal;
+  /** For the kinds that the hub sends a file with, or takes one from. It throws once the signal aborts. */
+  transfer: Transfer;
+  /**
+   * Call it before ending this process on purpose. If the agent then stops or dies, the command stays
+   * running, and the next agent process gives `note`, as JSON, to the resumer of its kind.
+   */
+  handOver(note: unknown): Promise<void>;
 }
 
 /** Throwing fails the command with that message. */
@@ -16,7 +24,10 @@ export type CommandHandler<Kind extends CommandKind> = (
   context: CommandContext,
 ) => Promise<Outcome>;
 
-export type CommandHandlers = { [Kind in CommandKind]: CommandHandler<Kind> };
+export type CommandHandlers = { [Kind in CommandKind]?: CommandHandler<Kind> };
+
+/** Goes on with a command that was handed over. It stays handed over, should this process end too. */
+export type CommandResumer = (note: unknown, context: CommandContext) => Promise<Outcome>;
 
 export function withoutExitCode(status: Outcome["status"], message: string): Outcome {
   return { status, exit_code: null, message: message.slice(0, 1000) };

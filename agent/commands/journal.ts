@@ -6,8 +6,13 @@ export interface FinishedCommand extends Record<OutputChannel, Buffer> {
   result: CommandResult;
 }
 
+export interface HandedOver {
+  kind: string;
+  note: unknown;
+}
+
 /** `running` is under another agent that uses this journal; `abandoned` was under one that has died. */
-export type JournalEntry = FinishedCommand | "running" | "abandoned";
+export type JournalEntry = FinishedCommand | HandedOver | "running" | "abandoned";
 
 /** What lets a command run at most once, even if the agent dies. */
 export interface Journal {
@@ -15,7 +20,7 @@ export interface Journal {
   list(): Promise<{ journalId: string; commandIds: string[] }>;
   read(commandId: string): Promise<JournalEntry>;
   /** Once this resolves the command may start. If it throws, the command must not. */
-  recordStart(commandId: string): Promise<void>;
+  recordStart(commandId: string, handedOver?: HandedOver): Promise<void>;
   recordFinish(command: FinishedCommand): Promise<void>;
   remove(commandId: string): Promise<void>;
 }

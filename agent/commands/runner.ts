@@ -10,20 +10,32 @@ import {
 } from "../../shared/protocol/commands.ts";
 import { MAX_HELD_COMMANDS } from "../../shared/protocol/constants.ts";
 import type { Command } from "../../shared/protocol/hub-messages.ts";
+import { type CommandOutput, OutputBuffer } from "../../shared/protocol/output-buffer.ts";
 import { Listeners } from "../listeners.ts";
-import { type CommandContext, type CommandHandlers, type Outcome, withoutExitCode } from "./handler.ts";
-import type { FinishedCommand, Journal } from "./journal.ts";
-import { type CommandOutput, OutputBuffer } from "./output.ts";
+import {
+  type CommandContext,
+  type CommandHandlers,
+  type CommandResumer,
+  type Outcome,
+  withoutExitCode,
+} from "./handler.ts";
+import type { FinishedCommand, HandedOver, Journal } from "./journal.ts";
+import { Transfer } from "./transfer.ts";
 
 export interface RunnerDeps {
   handlers: CommandHandlers;
+  resumers?: Record<string, CommandResumer>;
   journal: Journal;
   clock: Clock;
   log: Logger;
 }
 
+type Work = (context: CommandContext) => Promise<Outcome>;
+
 interface HeldCommand {
   output: CommandOutput;
+  transfer: Transfer;
+  isHandedOver: boolean;
   stop: AbortController;
   result: CommandResult | null;
   /** Resolves when the command has ended and the journal says so. */
@@ -54,8 +66,8 @@ export class CommandRunner {
       // A link that timed out on a slow disk may have left its own recovery running.
       if (this.knows(id)) continue;
       if (entry === "running") this.runningElsewhere.push(id);
-      else if (entry !== "abandoned") this.restore(id, entry);
-      else {
+      else if (entry !== "abandoned" && "result" in entry) this.restore(id, entry);
+      else if (entry === "abandoned" || !this.resume(id, entry)) {
         const message = "The agent stopped while the command ran, so its end is unknown.";
         this.conclude(id, this.hold(id), withoutExitCode("interrupted", message), null);
       }
@@ -66,10 +78,16 @@ export class CommandRunner {
     };
   }
 
-  start(command: Command): void {
-    if (this.knows(command.command_id)) return;
-    const held = this.hold(command.command_id);
-    held.settled = this.run(command, held);
+  start({ command_id, kind, params }: Command): void {
+    if (this.knows(command_id)) return;
+    const { journal, log } = this.deps;
+    const held = this.hold(command_id);
+    held.settled = this.run(command_id, kind, held, async (context) => {
+      const work = this.prepare(kind, params);
+      await journal.recordStart(command_id);
+      log.info("Running a command", { command_id, kind });
+      return context.signal.aborted ? context.signal.reason : work(context);
+    });
   }
 
   cancel(id: string): void {
@@ -101,6 +119,10 @@ export class CommandRunner {
     return this.held.get(id)?.output;
   }
 
+  transferOf(id: string): Transfer | undefined {
+    return this.held.get(id)?.transfer;
+  }
+
   /** Ends what is running, and journals it for the next agent process to report. */
   async stop(): Promise<void> {
     const held = [...this.held.values()];
@@ -115,7 +137,10 @@ export class CommandRunner {
 
   private hold(id: string): HeldCommand {
     const output = { stdout: new OutputBuffer(), stderr: new OutputBuffer() };
-    const held = { output, stop: new AbortController(), result: null, settled: Promise.resolve() };
+    const transfer = new Transfer();
+    const stop = new AbortController();
+    stop.signal.addEventListener("abort", () => transfer.close());
+    const held = { output, transfer, stop, isHandedOver: false, result: null, settled: Promise.resolve() };
     this.held.set(id, held);
     return held;
   }
@@ -129,20 +154,31 @@ export class CommandRunner {
     }
   }
 
-  private async run({ command_id, kind, params }: Command, held: HeldCommand): Promise<void> {
+  /** False if this agent has no resumer for it. */
+  private resume(id: string, { kind, note }: HandedOver): boolean {
+    const resumer = this.deps.resumers?.[kind];
+    if (!resumer) return false;
+    const held = this.hold(id);
+    held.settled = this.run(id, kind, held, async (context) => {
+      await context.handOver(note);
+      return resumer(note, context);
+    });
+    return true;
+  }
+
+  private async run(command_id: string, kind: string, held: HeldCommand, work: Work): Promise<void> {
     const { journal, clock, log } = this.deps;
-    const { output, stop } = held;
+    const { output, transfer } = held;
+    const { signal } = held.stop;
     const startedAt = clock.monotonic();
-    let outcome: Outcome;
-    try {
-      if (!isKnownKind(kind)) throw new Error(`This agent has no command "${kind}". Update the agent.`);
-      const work = this.prepare(kind, params);
-      await journal.recordStart(command_id);
-      log.info("Running a command", { command_id, kind });
-      outcome = stop.signal.aborted ? stop.signal.reason : await work({ output, signal: stop.signal });
-    } catch (error) {
-      outcome = withoutExitCode("failed", messageOf(error));
-    }
+    const handOver = async (note: unknown): Promise<void> => {
+      await journal.recordStart(command_id, { kind, note });
+      held.isHandedOver = true;
+    };
+    const outcome = await work({ output, signal, transfer, handOver }).catch(
+      (error): Outcome => (signal.aborted ? signal.reason : withoutExitCode("failed", messageOf(error))),
+    );
+    if (held.isHandedOver && outcome.status === "interrupted" && signal.aborted) return;
     // The hub need not wait for the disk: should the agent die first, the entry says "interrupted".
     const result = this.conclude(command_id, held, outcome, Math.round(clock.monotonic() - startedAt));
     await journal
@@ -150,13 +186,12 @@ export class CommandRunner {
       .catch((error) => log.warn("Cannot journal a result", { command_id, cause: messageOf(error) }));
   }
 
-  private prepare<Kind extends CommandKind>(
-    kind: Kind,
-    params: unknown,
-  ): (context: CommandContext) => Promise<Outcome> {
+  private prepare<Kind extends CommandKind>(name: string, params: unknown): Work {
+    const kind = name as Kind;
+    const handler = Object.hasOwn(this.deps.handlers, kind) ? this.deps.handlers[kind] : undefined;
+    if (!handler) throw new Error(`This agent has no command "${kind}". Update the agent.`);
     const parsed = COMMAND_PARAMS[kind].safeParse(params);
-    if (parsed.success)
-      return (context) => this.deps.handlers[kind](parsed.data as CommandParams<Kind>, context);
+    if (parsed.success) return (context) => handler(parsed.data as CommandParams<Kind>, context);
     const problems = parsed.error.issues.map(({ path, message }) => [...path, message].join(": "));
     throw new Error(`Bad parameters for ${kind}: ${problems.join("; ")}.`);
   }
@@ -168,6 +203,7 @@ export class CommandRunner {
     durationMs: number | null,
   ): CommandResult {
     const { stdout, stderr } = held.output;
+    held.transfer.close();
     stdout.end();
     stderr.end();
     held.result = {
@@ -182,8 +218,4 @@ export class CommandRunner {
     this.finished.emit(held.result);
     return held.result;
   }
-}
-
-function isKnownKind(kind: string): kind is CommandKind {
-  return Object.hasOwn(COMMAND_PARAMS, kind);
 }

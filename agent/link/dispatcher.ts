@@ -3,6 +3,7 @@ import type { Logger } from "../../shared/log.ts";
 import { OutputStreamParams } from "../../shared/protocol/commands.ts";
 import type { HubMessage } from "../../shared/protocol/hub-messages.ts";
 import { StreamMux, type StreamWire } from "../../shared/protocol/streams.ts";
+import { TransferStreamParams } from "../../shared/protocol/transfer.ts";
 import type { CommandRunner } from "../commands/runner.ts";
 
 /** What a hub may ask only of a node that it has approved. */
@@ -52,7 +53,19 @@ export class Dispatcher {
   }
 
   private serveStream(stream: Duplex, kind: string, params: unknown): void {
-    if (kind !== "output") throw new Error(`this agent has no stream of the kind "${kind}"`);
+    if (kind === "output") this.serveOutput(stream, params);
+    else if (kind === "transfer") this.serveTransfer(stream, params);
+    else throw new Error(`this agent has no stream of the kind "${kind}"`);
+  }
+
+  private serveTransfer(stream: Duplex, params: unknown): void {
+    const parsed = TransferStreamParams.safeParse(params);
+    const transfer = parsed.success && this.deps.commands.transferOf(parsed.data.command_id);
+    if (!transfer) throw new Error("this agent does not hold that command");
+    transfer.attach(stream);
+  }
+
+  private serveOutput(stream: Duplex, params: unknown): void {
     const parsed = OutputStreamParams.safeParse(params);
     if (!parsed.success) throw new Error("an output stream needs a command_id and a channel");
     const output = this.deps.commands.outputOf(parsed.data.command_id);

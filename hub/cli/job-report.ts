@@ -18,8 +18,8 @@ export function countsOf(job: Job): string {
     .join(", ");
 }
 
-export function commandOf({ params }: Job): string | null {
-  return params?.shell ?? (params?.argv ? JSON.stringify(params.argv) : null);
+export function commandOf({ summary }: Job): string | null {
+  return summary;
 }
 
 /**

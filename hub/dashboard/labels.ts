@@ -90,9 +90,8 @@ export function resultCounts(job: Job): [ResultStatus, number][] {
 }
 
 /** Null for viewers, who are not told. */
-export function commandOf({ params }: Job): string | null {
-  const quoted = (word: string): string => (/^[\w./:=@%+,-]+$/.test(word) ? word : JSON.stringify(word));
-  return params?.shell ?? params?.argv?.map(quoted).join(" ") ?? null;
+export function commandOf({ summary }: Job): string | null {
+  return summary;
 }
 
 export const PHASE_STATES: Record<Cluster["status"]["phase"], State> = {

@@ -1,13 +1,18 @@
 import { randomBytes } from "node:crypto";
+import { PassThrough, type Readable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { timestamp } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
+import type { OutputChannel } from "../../shared/protocol/commands.ts";
 import { MAX_COMMANDS_PER_AGENT } from "../../shared/protocol/constants.ts";
 import type { AgentLink } from "../gateway/agent-links.ts";
-import { isManaged, nodeRecords } from "../nodes/node-record.ts";
-import { type DispatchDeps, InFlight, isOverdue } from "./in-flight.ts";
+import { hostsController, isManaged, type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
+import { type DispatchDeps, isOverdue } from "./flight.ts";
+import { HUB_STOPPED, HubTasks, type HubWork } from "./hub-work.ts";
+import { InFlight } from "./in-flight.ts";
 import {
   commitResults,
+  type Ending,
   type JobParams,
   type JobRecord,
   jobParams,
@@ -15,9 +20,11 @@ import {
   jobResults,
   type ResultRecord,
 } from "./job-record.ts";
+import { isPowerKind } from "./kinds.ts";
 import { Progress } from "./progress.ts";
 import { nextStep } from "./rollout.ts";
-import { exclusionOf } from "./targets.ts";
+import { exclusionOf, SKIPPED_OFFLINE, unsupported } from "./targets.ts";
+import type { CargoSource } from "./transfers.ts";
 
 const TICK_MS = 1000;
 const IDLE_TICK_MS = 60_000;
@@ -31,6 +38,16 @@ interface ActiveJob {
   readonly unscreened: Set<number>;
   /** Not known to be offline or busy. */
   readonly candidates: Set<number>;
+  /** It was made before this run of the hub began. */
+  readonly isInherited: boolean;
+}
+
+/** What the layers above have added. */
+export interface Extensions {
+  /** By kind. */
+  cargo: Map<string, CargoSource>;
+  /** By job id. */
+  hubWork: Map<number, HubWork>;
 }
 
 /**
@@ -42,15 +59,30 @@ export class Dispatcher {
   /** Oldest first. */
   private readonly active = new Map<number, ActiveJob>();
   private readonly inFlight: InFlight;
+  private readonly hubTasks: HubTasks;
   private rest = new AbortController();
   private nextOverdueCheckMs = 0;
 
-  constructor(private readonly deps: DispatchDeps) {
-    this.inFlight = new InFlight(deps, () => this.wake());
+  constructor(
+    private readonly deps: DispatchDeps,
+    private readonly extensions: Extensions,
+  ) {
+    this.inFlight = new InFlight(deps, extensions.cargo, () => this.wake());
+    this.hubTasks = new HubTasks(deps, () => this.wake());
   }
 
   progressOf(jobId: number): Progress | undefined {
     return this.active.get(jobId)?.progress;
+  }
+
+  /** One channel of a running target, from its first byte. Null while it is out of reach. */
+  openOutput({ job_id, node_id, dispatch }: ResultRecord, channel: OutputChannel): Readable | null {
+    if (dispatch) return this.inFlight.openOutput(node_id, dispatch.command_id, channel);
+    const output = this.hubTasks.outputOf(job_id, node_id);
+    if (!output) return null;
+    const stream = new PassThrough();
+    output[channel].copyTo(stream);
+    return stream;
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -73,7 +105,7 @@ export class Dispatcher {
         await clock.sleep(RETRY_MS, signal);
       }
     }
-    await this.inFlight.stop();
+    await Promise.all([this.inFlight.stop(), this.hubTasks.stop()]);
   }
 
   private wake(): void {
@@ -82,7 +114,7 @@ export class Dispatcher {
 
   private follow(signal: AbortSignal): void {
     const { store, links } = this.deps;
-    for (const job of store.all(jobRecords)) this.jobCommitted(job);
+    for (const job of store.all(jobRecords)) this.jobCommitted(job, true);
     store.watch(jobRecords, signal, (job) => job && this.jobCommitted(job));
     store.watch(jobResults, signal, (result) => result && this.resultCommitted(result));
     store.watch(nodeRecords, signal, (after, before) => {
@@ -91,7 +123,10 @@ export class Dispatcher {
     links.subscribe(
       {
         connected: (link) => this.reconsider(link.nodeId, "candidates"),
-        disconnected: (link) => this.inFlight.disconnected(link.nodeId),
+        disconnected: (link) => {
+          this.inFlight.disconnected(link.nodeId);
+          this.reconsider(link.nodeId, "unscreened");
+        },
         result: (link, result) => this.inFlight.reported(link, result),
       },
       signal,
@@ -99,19 +134,28 @@ export class Dispatcher {
     signal.addEventListener("abort", () => this.wake(), { once: true });
   }
 
-  private jobCommitted(job: JobRecord): void {
+  private jobCommitted(job: JobRecord, isInherited = false): void {
     const { store } = this.deps;
     const known = this.active.get(job.id)?.progress;
-    if (job.end) this.active.delete(job.id);
-    else if (known) {
+    if (job.end) {
+      this.active.delete(job.id);
+      this.extensions.hubWork.delete(job.id);
+    } else if (known) {
       known.job = job;
       for (const nodeId of known.running.keys()) this.inFlight.revisit(nodeId);
     } else {
       const params = store.get(jobParams, job.id) as JobParams;
       const progress = Progress.load(store, job);
       const queued = [...progress.queued.keys()];
-      this.active.set(job.id, { progress, params, unscreened: new Set(queued), candidates: new Set(queued) });
-      for (const result of progress.running.values()) this.inFlight.committed(progress, params, result);
+      const active = {
+        progress,
+        params,
+        unscreened: new Set(queued),
+        candidates: new Set(queued),
+        isInherited,
+      };
+      this.active.set(job.id, active);
+      for (const result of progress.running.values()) this.track(active, result);
     }
     this.wake();
   }
@@ -123,9 +167,22 @@ export class Dispatcher {
     job.progress.apply(result);
     job.unscreened.delete(result.node_id);
     job.candidates.delete(result.node_id);
-    this.inFlight.committed(job.progress, job.params, result);
+    this.track(job, result);
     if (wasBusy) this.reconsider(result.node_id, "candidates");
     this.wake();
+  }
+
+  private track({ progress, params, isInherited }: ActiveJob, result: ResultRecord): void {
+    const { job_id, node_id, status } = result;
+    if (!progress.job.on_hub) this.inFlight.committed(progress, params, result, isInherited);
+    else if (status !== "running") this.hubTasks.forget(job_id, node_id);
+    else
+      this.hubTasks.start(
+        progress,
+        params,
+        node_id,
+        isInherited ? undefined : this.extensions.hubWork.get(job_id),
+      );
   }
 
   private reconsider(nodeId: number, worklist: "unscreened" | "candidates"): void {
@@ -140,7 +197,12 @@ export class Dispatcher {
   private async pass(): Promise<void> {
     const { store, clock, log } = this.deps;
     this.revisitOverdue();
-    const ended = this.inFlight.visit();
+    const ended = [
+      ...this.inFlight.visit(),
+      ...this.hubTasks
+        .visit()
+        .map(({ progress, nodeId, ending }) => progress.resultOf(nodeId, ending, timestamp(clock))),
+    ];
     const starting = new Map<number, number>();
     const planned = [...this.active.values()].flatMap((job) => [...this.plan(job, starting)]);
     await commitResults(store, [...ended, ...planned]);
@@ -159,14 +221,14 @@ export class Dispatcher {
     if (clock.monotonic() < this.nextOverdueCheckMs) return;
     this.nextOverdueCheckMs = clock.monotonic() + TICK_MS;
     for (const { progress, params } of this.active.values()) {
-      if (!isOverdue(progress, params, clock.now())) continue;
+      if (!isPowerKind(progress.job.kind) && !isOverdue(progress, params, clock.now())) continue;
       for (const nodeId of progress.running.keys()) this.inFlight.revisit(nodeId);
     }
   }
 
   /** The next results of one job's queued targets. `starting` counts this pass's dispatches by node. */
   private *plan(active: ActiveJob, starting: Map<number, number>): Generator<ResultRecord> {
-    const { store, links, clock } = this.deps;
+    const { links, clock } = this.deps;
     const { progress, unscreened, candidates } = active;
     if (progress.queued.size === 0) return;
     const now = timestamp(clock);
@@ -176,42 +238,54 @@ export class Dispatcher {
       return;
     }
     for (const nodeId of unscreened) {
-      const exclusion = exclusionOf(store, progress.job, nodeId);
+      const exclusion = this.screen(active, nodeId);
       if (exclusion) yield progress.resultOf(nodeId, exclusion, now);
       else unscreened.delete(nodeId);
     }
     let places = step.start;
     for (const nodeId of places > 0 ? candidates : []) {
       if (unscreened.has(nodeId)) continue;
+      if (progress.job.on_hub) {
+        yield this.start(progress, nodeId, null, now);
+        if (--places === 0) return;
+        continue;
+      }
       const link = links.linkTo(nodeId);
       const ahead = starting.get(nodeId) ?? 0;
       if (!link || this.inFlight.countOn(nodeId) >= MAX_COMMANDS_PER_AGENT) candidates.delete(nodeId);
       else if (this.inFlight.countOn(nodeId) + ahead < MAX_COMMANDS_PER_AGENT) {
         starting.set(nodeId, ahead + 1);
-        yield this.start(progress, link, now);
+        yield this.start(progress, nodeId, link, now);
         if (--places === 0) return;
       }
     }
   }
 
-  private start(progress: Progress, link: AgentLink, now: string): ResultRecord {
+  /** How a queued target ends without starting, or null. */
+  private screen({ progress: { job }, isInherited }: ActiveJob, nodeId: number): Ending | null {
+    const { store, links } = this.deps;
+    if (job.on_hub && isInherited) return { status: "interrupted", message: HUB_STOPPED };
+    if (isPowerKind(job.kind) && isInherited)
+      return { status: "skipped", message: "The hub restarted first, and a power job never fires late." };
+    const isSkipped = isPowerKind(job.kind) && !links.linkTo(nodeId);
+    return exclusionOf(store, job, nodeId) ?? (isSkipped ? SKIPPED_OFFLINE : null);
+  }
+
+  /** Without a link, the hub carries the target out itself. */
+  private start(progress: Progress, nodeId: number, link: AgentLink | null, now: string): ResultRecord {
     const { store } = this.deps;
     const { job } = progress;
-    const exclusion = exclusionOf(store, job, link.nodeId);
-    if (exclusion) return progress.resultOf(link.nodeId, exclusion, now);
-    const node = store.get(nodeRecords, link.nodeId);
-    if (!node?.command_kinds.includes(job.kind)) {
-      const message = `The agent on this node cannot run "${job.kind}" jobs. Update the agent.`;
-      return progress.resultOf(link.nodeId, { status: "failed", message }, now);
-    }
+    const node = store.get(nodeRecords, nodeId) as NodeRecord;
+    const refusal = exclusionOf(store, job, nodeId) ?? (link && unsupported(node, job.kind));
+    if (refusal) return progress.resultOf(nodeId, refusal, now);
     const command_id = randomBytes(16).toString("hex");
-    const dispatch = { command_id, boot_id: link.bootId, journal_id: link.journalId };
     return {
       job_id: job.id,
-      node_id: node.id,
+      node_id: nodeId,
       name: node.name,
       status: "running",
-      dispatch,
+      dispatch: link ? { command_id, boot_id: link.bootId, journal_id: link.journalId } : undefined,
+      on_controller: hostsController(store, node) || undefined,
       started_at: now,
     };
   }

@@ -1,39 +1,23 @@
-import { type Clock, timestamp } from "../../shared/clock.ts";
-import type { Logger } from "../../shared/log.ts";
+import type { Readable } from "node:stream";
+import { timestamp } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
 import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
-import type { AgentLink, AgentLinks } from "../gateway/agent-links.ts";
-import { isManaged, nodeRecords } from "../nodes/node-record.ts";
-import type { Blobs } from "../store/blobs.ts";
-import type { Store } from "../store/store.ts";
-import type { Dispatch, Ending, JobParams, ResultRecord } from "./job-record.ts";
+import type { OutputChannel } from "../../shared/protocol/commands.ts";
+import type { AgentLink } from "../gateway/agent-links.ts";
+import { isManaged, type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
+import { type DispatchDeps, type Flight, isOverdue, lost, rebootEnding } from "./flight.ts";
+import type { Ending, JobParams, ResultRecord } from "./job-record.ts";
+import { isPowerKind } from "./kinds.ts";
 import { endingOf, needsPull, OutputPuller } from "./output.ts";
 import type { Progress } from "./progress.ts";
 import { nextStep } from "./rollout.ts";
-import { exclusionOf } from "./targets.ts";
+import { exclusionOf, SKIPPED_OFFLINE } from "./targets.ts";
+import { type Cargo, type CargoSource, serveTransfer } from "./transfers.ts";
 
 // After a restart of the hub or a dropped link, agents need this long to come back.
 const RETURN_GRACE_MS = 30_000;
 const RETURN_GRACE_PER_NODE_MS = 15;
-
-export interface DispatchDeps {
-  store: Store;
-  blobs: Blobs;
-  links: AgentLinks;
-  clock: Clock;
-  log: Logger;
-}
-
-interface Flight {
-  readonly progress: Progress;
-  readonly params: JobParams;
-  readonly dispatch: Dispatch;
-  /** The latest link on which the agent is known to have been given the command, and its cancellation. */
-  deliveredOn?: AgentLink;
-  cancelledOn?: AgentLink;
-  report?: { result: CommandResult; link: AgentLink };
-  /** The report with its output fetched, waiting to be committed. */
-  ending?: Ending;
-}
+const TRANSFER_RETRY_MS = 1000;
 
 /** The commands whose dispatch is committed and whose result is not. It sees that each runs at most once. */
 export class InFlight {
@@ -42,10 +26,12 @@ export class InFlight {
   private readonly toVisit = new Set<number>();
   private readonly awaySinceMs = new Map<number, number>();
   private readonly expectedBackMs: number;
+  private readonly stopping = new AbortController();
   private readonly puller: OutputPuller;
 
   constructor(
     private readonly deps: DispatchDeps,
+    private readonly cargo: ReadonlyMap<string, CargoSource>,
     private readonly wake: () => void,
   ) {
     const graceMs = RETURN_GRACE_MS + RETURN_GRACE_PER_NODE_MS * deps.store.all(nodeRecords).length;
@@ -58,12 +44,17 @@ export class InFlight {
   }
 
   /** Follows a committed result: a dispatch is sent on the next visit, and an end is acknowledged. */
-  committed(progress: Progress, params: JobParams, { node_id, status, dispatch }: ResultRecord): void {
+  committed(progress: Progress, params: JobParams, result: ResultRecord, isInherited: boolean): void {
+    const { node_id, status, dispatch } = result;
     if (!dispatch) return;
     const { command_id } = dispatch;
     const flights = this.flights.get(node_id) ?? new Map<string, Flight>();
     if (status === "running") {
-      this.flights.set(node_id, flights.set(command_id, { progress, params, dispatch }));
+      const startedAtMs = Date.parse(result.started_at ?? progress.job.created_at);
+      this.flights.set(
+        node_id,
+        flights.set(command_id, { progress, params, dispatch, startedAtMs, isInherited }),
+      );
       this.revisit(node_id);
       return;
     }
@@ -88,8 +79,17 @@ export class InFlight {
       flight.ending = ending;
       this.revisit(link.nodeId);
     };
-    if (needsPull(result)) this.puller.add({ link, jobId: flight.progress.job.id, report: result, done });
+    const rebooted = result.status === "interrupted" && rebootEnding(flight, link, this.deps.clock.now());
+    if (rebooted) done(rebooted);
+    else if (needsPull(result))
+      this.puller.add({ link, jobId: flight.progress.job.id, report: result, done });
     else done(endingOf(result));
+  }
+
+  openOutput(nodeId: number, command_id: string, channel: OutputChannel): Readable | null {
+    const link = this.deps.links.linkTo(nodeId);
+    if (!link || this.flights.get(nodeId)?.get(command_id)?.deliveredOn !== link) return null;
+    return link.openStream("output", { command_id, channel }).end();
   }
 
   disconnected(nodeId: number): void {
@@ -117,28 +117,33 @@ export class InFlight {
   }
 
   stop(): Promise<void> {
+    this.stopping.abort();
     return this.puller.stop();
   }
 
   private advance(nodeId: number, flight: Flight): Ending | null {
     const { store, links, clock } = this.deps;
-    const { progress, params, dispatch } = flight;
+    const { progress, dispatch } = flight;
     const { command_id } = dispatch;
     const node = store.get(nodeRecords, nodeId);
     if (!node || !isManaged(node)) return lost(flight, "The node was removed");
     const link = links.linkTo(nodeId);
-    if (!link) return this.isGivenUp(nodeId, flight) ? lost(flight, "The node went away") : null;
+    if (!link) return this.giveUp(nodeId, flight);
 
-    if (flight.deliveredOn !== link && !link.heldCommands.includes(command_id)) {
-      if (link.bootId !== dispatch.boot_id) return lost(flight, "The node rebooted");
+    const isHeld = link.heldCommands.includes(command_id);
+    if (flight.deliveredOn !== link && !isHeld) {
+      if (link.bootId !== dispatch.boot_id)
+        return rebootEnding(flight, link, clock.now()) ?? lost(flight, "The node rebooted");
       if (link.journalId !== dispatch.journal_id || flight.report)
         return lost(flight, "The agent lost its journal");
       // The agent has forgotten nothing and does not know the command, so it never started.
       const step = nextStep(progress.job, progress.counts, clock.now());
       const unstarted = "stop" in step ? step.stop : exclusionOf(store, progress.job, nodeId);
       if (unstarted) return { ...unstarted, started_at: undefined };
-      link.send({ type: "command", command_id, kind: progress.job.kind, params });
+      if (isPowerKind(progress.job.kind) && (flight.deliveredOn || flight.isInherited))
+        return { ...SKIPPED_OFFLINE, started_at: undefined };
     }
+    if (flight.deliveredOn !== link) this.deliver(flight, link, node, isHeld);
     flight.deliveredOn = link;
     if (progress.job.cancelled_at && flight.cancelledOn !== link) {
       link.send({ type: "cancel", command_id });
@@ -147,22 +152,64 @@ export class InFlight {
     return null;
   }
 
-  private isGivenUp(nodeId: number, { progress, params }: Flight): boolean {
+  private deliver(flight: Flight, link: AgentLink, node: NodeRecord, isHeld: boolean): void {
+    const { job } = flight.progress;
+    const { command_id } = flight.dispatch;
+    const send = (extra?: object): void => {
+      if (!isHeld)
+        link.send({ type: "command", command_id, kind: job.kind, params: { ...flight.params, ...extra } });
+    };
+    const source = this.cargo.get(job.kind);
+    if (!source) {
+      send();
+      return;
+    }
+    // The transfer on the last link must have let go of its file.
+    flight.transferred = Promise.resolve(flight.transferred).then(async () => {
+      try {
+        const cargo = await source(flight.params, node, job.id);
+        send(cargo.params);
+        await this.transfer(flight, link, cargo.move);
+      } catch (error) {
+        if (isHeld) return this.transfer(flight, link, () => Promise.reject(error));
+        flight.ending ??= { status: "failed", agent_message: messageOf(error) };
+        this.revisit(node.id);
+      }
+    });
+  }
+
+  private async transfer(flight: Flight, link: AgentLink, move: Cargo["move"]): Promise<void> {
+    const { links, clock } = this.deps;
+    const { signal } = this.stopping;
+    const { command_id } = flight.dispatch;
+    const isWanted = (): boolean =>
+      !signal.aborted &&
+      !flight.report &&
+      links.linkTo(link.nodeId) === link &&
+      this.flights.get(link.nodeId)?.has(command_id) === true;
+    while (isWanted()) {
+      if (await serveTransfer(link.openStream("transfer", { command_id }), move)) return;
+      if (isWanted()) await clock.sleep(TRANSFER_RETRY_MS, signal);
+    }
+  }
+
+  /** How a command ends whose node is away, or null while the node may still report. */
+  private giveUp(nodeId: number, flight: Flight): Ending | null {
     const { clock } = this.deps;
+    const { progress, params, startedAtMs } = flight;
+    const { kind, cancelled_at } = progress.job;
+    if (isPowerKind(kind)) {
+      if (!flight.deliveredOn && !flight.isInherited) return { ...SKIPPED_OFFLINE, started_at: undefined };
+      if (cancelled_at) return lost(flight, "The job was cancelled, and the node went away");
+      if (clock.now() < startedAtMs + params.timeout_s * 1000) return null;
+      if (flight.isInherited && clock.monotonic() < this.expectedBackMs) return null;
+      if (kind === "shutdown") return lost(flight, "The node went away");
+      const message = `The node was not back after ${params.timeout_s} s. Check its power and its network.`;
+      return { status: "timed_out", message };
+    }
     const awaySinceMs = this.awaySinceMs.get(nodeId) ?? Number.NEGATIVE_INFINITY;
     const expectedBackMs = Math.max(this.expectedBackMs, awaySinceMs + RETURN_GRACE_MS);
-    return isOverdue(progress, params, clock.now()) && clock.monotonic() >= expectedBackMs;
+    const isGivenUp = isOverdue(progress, params, clock.now()) && clock.monotonic() >= expectedBackMs;
+    return isGivenUp ? lost(flight, "The node went away") : null;
   }
-}
-
-/** Nothing starts after expiry or cancellation, so one timeout later nothing can still be running. */
-export function isOverdue({ job }: Progress, params: JobParams, nowMs: number): boolean {
-  const lastStartMs = Math.min(Date.parse(job.expires_at), Date.parse(job.cancelled_at ?? job.expires_at));
-  return nowMs >= lastStartMs + params.timeout_s * 1000;
-}
-
-/** If only the rest of the output was outstanding, the outcome is known after all. */
-function lost({ report }: Flight, cause: string): Ending {
-  if (report) return endingOf(report.result);
-  return { status: "interrupted", message: `${cause} before it reported, so the outcome is unknown.` };
 }

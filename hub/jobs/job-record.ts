@@ -1,4 +1,4 @@
-import type { CommandKind, CommandParams, OutputChannel } from "../../shared/protocol/commands.ts";
+import type { FileDigest, OutputChannel } from "../../shared/protocol/commands.ts";
 import type { JobStatus, ResultStatus, Rollout } from "../api/contract/jobs.ts";
 import { type Collection, sortableKey } from "../store/collection.ts";
 import type { Store } from "../store/store.ts";
@@ -8,7 +8,12 @@ export type Counts = Record<ResultStatus, number>;
 /** Written when the job is made, cancelled and finished, and never for a result. */
 export interface JobRecord {
   id: number;
-  kind: CommandKind;
+  kind: string;
+  /** Set if the hub carries it out itself, and no agent is involved. */
+  on_hub?: { summary: string };
+  origin?: string;
+  /** An admin made it for a controller, among others. */
+  targets_controller?: boolean;
   rollout: Rollout | null;
   target_count: number;
   created_by: string;
@@ -20,7 +25,7 @@ export interface JobRecord {
   end: { at: string; status: JobStatus; counts: Counts; blob_bytes: number } | null;
 }
 
-export type JobParams = CommandParams<CommandKind>;
+export type JobParams = { timeout_s: number; [name: string]: unknown };
 
 /** Committed before the command is sent. It tells later whether the agent can have forgotten it. */
 export interface Dispatch {
@@ -44,6 +49,10 @@ export interface ResultRecord {
   name: string;
   status: Exclude<ResultStatus, "queued">;
   dispatch?: Dispatch;
+  on_controller?: true;
+  changed?: boolean;
+  /** What a fetch has stored. */
+  file?: FileDigest;
   started_at?: string;
   finished_at?: string;
   exit_code?: number | null;

@@ -2,14 +2,25 @@ import type { Readable } from "node:stream";
 import { timestamp } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { OutputChannel } from "../../shared/protocol/commands.ts";
-import { MAX_HUB_FRAME_BYTES } from "../../shared/protocol/constants.ts";
-import type { Job, JobResult, JobStatus, JobsQuery, NewJob, ResultsQuery } from "../api/contract/jobs.ts";
-import { type Page, pageOf, type Role } from "../api/contract/route.ts";
-import { type Actor, type Audit, actorLabel } from "../auth/audit.ts";
+import type { JobAction, JobKind, ParamsOf } from "../api/contract/job-kinds.ts";
+import type {
+  Job,
+  JobResult,
+  JobStatus,
+  JobsQuery,
+  NewJob,
+  ResultStatus,
+  ResultsQuery,
+} from "../api/contract/jobs.ts";
+import { type Page, pageOf } from "../api/contract/route.ts";
+import type { Audit } from "../auth/audit.ts";
 import { Refusal } from "../errors.ts";
 import type { Collection } from "../store/collection.ts";
-import { Dispatcher } from "./dispatcher.ts";
-import type { DispatchDeps } from "./in-flight.ts";
+import { type Caller, mayCancel, seesOutput, seesParams } from "./access.ts";
+import { type CreateOptions, type HubJob, putJob, targetsOf } from "./creation.ts";
+import { Dispatcher, type Extensions } from "./dispatcher.ts";
+import type { DispatchDeps } from "./flight.ts";
+import type { HubWork } from "./hub-work.ts";
 import {
   type Counts,
   commitResults,
@@ -21,12 +32,13 @@ import {
   jobTargets,
   resultKey,
 } from "./job-record.ts";
+import { summaryOf } from "./kinds.ts";
 import { readOutput } from "./output.ts";
 import { Progress } from "./progress.ts";
 import { pruneJobs } from "./pruning.ts";
 import { ResultsPage } from "./results.ts";
 import { unfinishedStatus } from "./rollout.ts";
-import { resolveTargets } from "./targets.ts";
+import type { CargoSource } from "./transfers.ts";
 
 export const JOB_COLLECTIONS: readonly Collection<unknown>[] = [
   jobRecords,
@@ -37,22 +49,27 @@ export const JOB_COLLECTIONS: readonly Collection<unknown>[] = [
 ];
 
 const PRUNE_EVERY_MS = 10 * 60_000;
-// The rest of the frame is the command's id and kind.
-const MAX_PARAMS_BYTES = MAX_HUB_FRAME_BYTES - 1024;
 
-export interface Caller extends Actor {
-  role: Role;
+export type { Caller };
+
+/** Where one target of a job stands. */
+export interface TargetState {
+  jobId: number;
+  nodeId: number;
+  status: ResultStatus;
+  changed: boolean | null;
 }
 
 /** What the API and the layers above do with jobs. Reading needs only the store; `run` carries them out. */
 export class Jobs {
   private dispatcher: Dispatcher | null = null;
+  private readonly extensions: Extensions = { cargo: new Map(), hubWork: new Map() };
   private readonly waits = new Set<AbortController>();
 
   constructor(private readonly deps: DispatchDeps & { audit: Audit }) {}
 
   async run(signal: AbortSignal): Promise<void> {
-    this.dispatcher = new Dispatcher(this.deps);
+    this.dispatcher = new Dispatcher(this.deps, this.extensions);
     try {
       await Promise.all([this.dispatcher.run(signal), this.keepPruning(signal)]);
     } finally {
@@ -81,32 +98,50 @@ export class Jobs {
     }
   }
 
-  async create(caller: Caller, { kind, targets, params, rollout, expires_in_s }: NewJob): Promise<Job> {
-    const { store, audit, clock } = this.deps;
-    if (Buffer.byteLength(JSON.stringify(params)) > MAX_PARAMS_BYTES)
-      throw new Refusal("too_large", `params may take ${MAX_PARAMS_BYTES / 1024} kB. Shorten the command.`);
-    const id = await store.transact((tx) => {
-      const isAdmin = caller.role === "admin";
-      const nodeIds = resolveTargets(tx, targets, isAdmin);
-      const id = tx.nextId(jobRecords);
-      tx.put(jobParams, id, params);
-      tx.put(jobTargets, id, nodeIds);
-      tx.put(jobRecords, id, {
-        id,
-        kind,
-        rollout: rollout ?? null,
-        target_count: nodeIds.length,
-        created_by: actorLabel(caller),
-        may_run_on_controllers: isAdmin,
-        created_at: timestamp(clock),
-        expires_at: timestamp(clock, expires_in_s),
-        cancelled_at: null,
-        end: null,
-      });
-      audit.record(tx, caller, "job.create", `job:${id}`, { kind, target_count: nodeIds.length });
-      return id;
-    });
+  async create(caller: Caller, job: NewJob, options: CreateOptions = {}): Promise<Job> {
+    const id = await this.deps.store.transact((tx) =>
+      putJob(this.deps, tx, caller, { ...job, nodeIds: targetsOf(tx, caller, job) }, options),
+    );
     return this.get(caller, id);
+  }
+
+  /** A job for any nodes, with or without an agent. `work` is never stored, so it may hold credentials. */
+  async createOnHub(caller: Caller, job: HubJob, work: HubWork, options: CreateOptions = {}): Promise<Job> {
+    const { hubWork } = this.extensions;
+    let id = 0;
+    try {
+      await this.deps.store.transact((tx) => {
+        id = putJob(this.deps, tx, caller, { ...job, on_hub: { summary: job.summary } }, options);
+        hubWork.set(id, work);
+      });
+    } catch (error) {
+      if (hubWork.get(id) === work) hubWork.delete(id);
+      throw error;
+    }
+    return this.get(caller, id);
+  }
+
+  /** Makes a file travel with each command of a kind. */
+  addCargo<Kind extends JobKind>(kind: Kind, source: CargoSource<ParamsOf<Kind>>): void {
+    this.extensions.cargo.set(kind, source as CargoSource);
+  }
+
+  /** Tells of each target whose end is committed. After a restart, ask `targetState` for what was missed. */
+  onTargetEnd(signal: AbortSignal, listener: (target: TargetState) => void): void {
+    this.deps.store.watch(jobResults, signal, (result) => {
+      if (!result || result.status === "running") return;
+      const { job_id, node_id, status, changed = null } = result;
+      listener({ jobId: job_id, nodeId: node_id, status, changed });
+    });
+  }
+
+  /** Null if the job has been pruned, or never had that target. */
+  targetState(jobId: number, nodeId: number): TargetState | null {
+    const { store } = this.deps;
+    const job = store.get(jobRecords, jobId);
+    if (!job || !this.hasTarget(job, nodeId)) return null;
+    const result = store.get(jobResults, resultKey(jobId, nodeId));
+    return { jobId, nodeId, status: result?.status ?? "queued", changed: result?.changed ?? null };
   }
 
   /** The job ends once its running commands have stopped. Cancelling twice is cancelling once. */
@@ -114,6 +149,8 @@ export class Jobs {
     const { store, audit, clock } = this.deps;
     await store.transact((tx) => {
       const job = tx.get(jobRecords, id) ?? notFound(id);
+      if (!mayCancel(tx, caller, job))
+        throw new Refusal("forbidden", `Job ${id} is an admin's, and runs on a controller. Ask an admin.`);
       if (job.cancelled_at) return;
       if (job.end)
         throw new Refusal(
@@ -154,7 +191,9 @@ export class Jobs {
 
   results(caller: Caller, id: number, query: ResultsQuery): Promise<Page<JobResult>> {
     const job = this.recordOf(id);
-    return new ResultsPage(this.deps, job, this.countsOf(job), seesContent(caller)).read(query);
+    return new ResultsPage(this.deps, job, this.countsOf(job), (result) =>
+      seesOutput(caller, job, result),
+    ).read(query);
   }
 
   output(id: number, nodeId: number, channel: OutputChannel): Promise<Readable> {
@@ -189,11 +228,14 @@ export class Jobs {
 
   private viewOf(caller: Caller, job: JobRecord): Job {
     const { id, kind, rollout, target_count, created_by, created_at, expires_at, cancelled_at } = job;
+    const params = (seesParams(caller, job) && this.deps.store.get(jobParams, id)) || null;
     return {
       id,
       kind,
       status: this.statusOf(job),
-      params: seesContent(caller) ? (this.deps.store.get(jobParams, id) ?? null) : null,
+      summary: params && (job.on_hub?.summary ?? summaryOf({ kind, params } as JobAction)),
+      params,
+      origin: job.origin ?? null,
       rollout,
       target_count,
       counts: this.countsOf(job),
@@ -215,9 +257,6 @@ export class Jobs {
     }
   }
 }
-
-/** Parameters and output may hold secrets. */
-const seesContent = (caller: Caller): boolean => caller.role !== "viewer";
 
 function notFound(id: number): never {
   throw new Refusal(

@@ -15,7 +15,7 @@ const PULL_ATTEMPTS = 3;
 const PULL_RETRY_MS = 1000;
 
 export const outputFolder = (jobId: number): string => `output/${jobId}`;
-const blobName = (jobId: number, nodeId: number, channel: OutputChannel): string =>
+export const blobName = (jobId: number, nodeId: number, channel: OutputChannel | "file"): string =>
   `${outputFolder(jobId)}/${nodeId}-${channel}`;
 
 /** The head is text, so it has lost any bytes that were not UTF-8. */
@@ -26,14 +26,17 @@ export const needsPull = (report: CommandResult): boolean =>
   OUTPUT_CHANNELS.some((channel) => exceedsHead(report[channel]));
 
 /** What an agent reported, as the hub keeps it. `pulled` are the channels that are in blobs. */
-export function endingOf(report: CommandResult, pulled: readonly OutputChannel[] = []): Ending {
-  const { status, exit_code, duration_ms, message } = report;
+export function endingOf(
+  report: Omit<CommandResult, "type" | "command_id">,
+  pulled: readonly OutputChannel[] = [],
+): Ending {
+  const { status, exit_code, duration_ms, message, changed } = report;
   const kept = (channel: OutputChannel): KeptOutput => ({
     ...report[channel],
     in_blob: pulled.includes(channel),
   });
   const output = { stdout: kept("stdout"), stderr: kept("stderr") };
-  const ending = { status, exit_code, duration_ms, agent_message: message, output };
+  const ending = { status, exit_code, duration_ms, agent_message: message, changed, output };
   if (!Object.values(output).some(({ bytes, in_blob }) => bytes > INLINE_OUTPUT_BYTES && !in_blob))
     return ending;
   return { ...ending, message: "The hub could not fetch the whole output, and kept only its start." };

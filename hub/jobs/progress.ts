@@ -48,6 +48,7 @@ export class Progress {
     this.counts[result.status]++;
     if (result.status === "running") this.running.set(result.node_id, result);
     if (result.left_by_halt) this.haltLeftTargets = true;
+    this.blobBytes += result.file?.size ?? 0;
     for (const channel of OUTPUT_CHANNELS) {
       if (result.output?.[channel].in_blob) this.blobBytes += result.output[channel].bytes;
     }

@@ -26,7 +26,7 @@ export class ResultsPage {
     private readonly deps: { store: Store; blobs: Blobs; links: AgentLinks },
     private readonly job: JobRecord,
     private readonly counts: Counts,
-    private readonly showsOutput: boolean,
+    private readonly showsOutput: (result: ResultRecord | undefined) => boolean,
   ) {}
 
   async read(query: ResultsQuery): Promise<Page<JobResult>> {
@@ -37,7 +37,7 @@ export class ResultsPage {
       view: this.viewOf(nodeId, result),
       result,
     }));
-    for (const { view, result } of this.showsOutput ? rows : []) {
+    for (const { view, result } of rows.filter(({ result }) => this.showsOutput(result))) {
       [view.stdout, view.stdout_truncated] = await this.textOf(result, "stdout");
       [view.stderr, view.stderr_truncated] = await this.textOf(result, "stderr");
     }
@@ -65,13 +65,15 @@ export class ResultsPage {
   private viewOf(nodeId: number, result: ResultRecord | undefined): JobResult {
     const messages =
       result && result.status !== "running"
-        ? [this.showsOutput ? result.agent_message : null, result.message]
+        ? [this.showsOutput(result) ? result.agent_message : null, result.message]
         : [this.waitsFor(nodeId, result !== undefined)];
     return {
       id: nodeId,
       name: result?.name ?? targetName(this.deps.store, nodeId),
       status: result?.status ?? "queued",
       exit_code: result?.exit_code ?? null,
+      changed: result?.changed ?? null,
+      file: (this.showsOutput(result) && result?.file) || null,
       stdout: null,
       stderr: null,
       stdout_truncated: false,
@@ -84,7 +86,8 @@ export class ResultsPage {
   }
 
   private waitsFor(nodeId: number, isRunning: boolean): string | null {
-    const isOnline = this.deps.links.linkTo(nodeId) !== undefined;
+    const isOnline = this.job.on_hub !== undefined || this.deps.links.linkTo(nodeId) !== undefined;
+    if (isRunning && this.job.kind === "reboot") return "Waiting for the node to come back.";
     if (isRunning) return isOnline ? null : "The node has gone offline. It will report when it returns.";
     if (!isOnline) return "Waiting for the node to come online.";
     return awaitsCanary(this.job.rollout, this.counts) ? "Waiting for the canary." : "Waiting for its turn.";

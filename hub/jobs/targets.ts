@@ -49,10 +49,21 @@ function groupMembers(reader: Reader, { all, tags = [], cluster_id }: Targets): 
     .filter((node) => all || clusterIdOf(node) === cluster_id || tags.some((tag) => node.tags.includes(tag)));
 }
 
+export const SKIPPED_OFFLINE: Ending = {
+  status: "skipped",
+  message: "The node was offline, and a power job never waits for one.",
+};
+
+/** Null if the node's agent knows the kind. */
+export function unsupported(node: NodeRecord, kind: string): Ending | null {
+  if (node.command_kinds.includes(kind)) return null;
+  return { status: "failed", message: `The agent on this node cannot run "${kind}" jobs. Update the agent.` };
+}
+
 /** Why the job must not start on this node as it is now, or null. */
 export function exclusionOf(reader: Reader, job: JobRecord, nodeId: number): Ending | null {
   const node = reader.get(nodeRecords, nodeId);
-  if (!node || !isManaged(node))
+  if (!node || !(isManaged(node) || job.on_hub))
     return { status: "skipped", message: "The node was removed before the job started there." };
   if (!job.may_run_on_controllers && hostsController(reader, node))
     return { status: "skipped", message: `This node ${ADMINS_ONLY}.` };

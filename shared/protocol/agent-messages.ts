@@ -90,6 +90,8 @@ export const CommandResult = z.object({
   /** Why there is no exit code, or what else the operator should know. */
   message: z.nullable(sentence),
   duration_ms: z.nullable(z.number().check(z.nonnegative())),
+  /** Whether the node is now different. Left out where the agent cannot tell, as for `exec`. */
+  changed: z.optional(z.boolean()),
   stdout: Output,
   stderr: Output,
 });

@@ -12,12 +12,22 @@ const argument = z.string().check(
   z.refine((text) => !text.includes("\0"), "must not contain a NUL character"),
 );
 
+/** A Pi Zero on Wi-Fi needs this long for a large file or an upgrade. */
+const SLOW_TIMEOUT_S = 3600;
+const MAX_SCRIPT_LENGTH = 200 * 1024;
+export const MAX_FILE_BYTES = 1024 ** 3;
+export const DEFAULT_FETCH_BYTES = 100 * 1024 ** 2;
+
+const timeout = (defaultS: number) =>
+  z._default(z.number().check(z.positive(), z.maximum(MAX_TIMEOUT_S)), defaultS);
+const matching = (pattern: RegExp, remedy: string) => z.string().check(z.regex(pattern, remedy));
+
 export const ExecParams = z
   .object({
     /** Run by `/bin/sh -c`. */
     shell: z.optional(argument.check(z.regex(/\S/, "must not be blank"))),
     argv: z.optional(z.array(argument).check(z.minLength(1), z.maxLength(1000))),
-    timeout_s: z._default(z.number().check(z.positive(), z.maximum(MAX_TIMEOUT_S)), DEFAULT_TIMEOUT_S),
+    timeout_s: timeout(DEFAULT_TIMEOUT_S),
   })
   .check(
     z.refine(
@@ -28,8 +38,98 @@ export const ExecParams = z
   );
 export type ExecParams = z.infer<typeof ExecParams>;
 
-/** Every kind of command, with its parameters. A kind without a handler in the agent fails to compile. */
-export const COMMAND_PARAMS = { exec: ExecParams };
+const ScriptParams = z.object({
+  /** Run by the program on its `#!` line, or else by `/bin/sh`. */
+  script: matching(/\S/, "must not be blank").check(z.maxLength(MAX_SCRIPT_LENGTH)),
+  args: z.optional(z.array(argument).check(z.maxLength(1000))),
+  timeout_s: timeout(DEFAULT_TIMEOUT_S),
+});
+
+export const FileDigest = z.object({
+  size: z.int().check(z.nonnegative(), z.maximum(MAX_FILE_BYTES)),
+  sha256: matching(/^[0-9a-f]{64}$/, "must be 64 lower-case hex digits"),
+});
+export type FileDigest = z.infer<typeof FileDigest>;
+
+const filePath = matching(/^\/.*[^/]$/, "must be the full path of a file, such as /etc/motd").check(
+  z.maxLength(4000),
+  z.refine((path) => !path.includes("\0"), "must not contain a NUL character"),
+);
+
+export const PushTarget = z.object({
+  action: z.literal("push"),
+  path: filePath,
+  /** Without these, a file that exists keeps its own. */
+  mode: z.optional(matching(/^[0-7]{3,4}$/, 'must be octal, such as "0644"')),
+  owner: z.optional(matching(/^\w[\w.-]{0,31}(:\w[\w.-]{0,31})?$/, "must be USER or USER:GROUP")),
+  timeout_s: timeout(SLOW_TIMEOUT_S),
+});
+const PushParams = z.extend(PushTarget, FileDigest.shape);
+export type PushParams = z.infer<typeof PushParams>;
+
+export const FetchParams = z.object({
+  action: z.literal("fetch"),
+  path: filePath,
+  max_bytes: z._default(z.int().check(z.positive(), z.maximum(MAX_FILE_BYTES)), DEFAULT_FETCH_BYTES),
+  timeout_s: timeout(SLOW_TIMEOUT_S),
+});
+export type FetchParams = z.infer<typeof FetchParams>;
+
+// A final "-" would make apt remove the package.
+const packageName = matching(
+  /^[a-z0-9][a-z0-9+.-]*[a-z0-9+](:[a-z0-9]+)?(=[\w.+~:-]*[\w.+~])?$/,
+  "must be a package's name, or NAME=VERSION",
+).check(z.maxLength(200));
+
+const PackageParams = z
+  .object({
+    action: z.enum(["install", "remove", "purge", "upgrade"]),
+    names: z.optional(z.array(packageName).check(z.maxLength(200))),
+    /** Whether to refresh the package lists before an install or an upgrade. */
+    update: z._default(z.boolean(), true),
+    timeout_s: timeout(SLOW_TIMEOUT_S),
+  })
+  .check(z.refine(({ action, names }) => action === "upgrade" || Boolean(names?.length), "give names"));
+
+const ServiceParams = z.object({
+  action: z.enum(["start", "stop", "restart", "reload", "enable", "disable"]),
+  name: matching(/^\w[\w:.@\\-]{0,254}$/, "must be the name of one systemd unit"),
+  timeout_s: timeout(DEFAULT_TIMEOUT_S),
+});
+
+const HostnameParams = z.object({
+  hostname: matching(
+    /^(?!-)([a-zA-Z0-9-]|\{serial\}){1,63}(?<!-)$/,
+    "must be up to 63 letters, digits and inner hyphens, and may contain {serial}",
+  ),
+  timeout_s: timeout(60),
+});
+
+const publicKey = matching(
+  /^(ssh|ecdsa|sk)-[\w@.-]+ AAAA[A-Za-z0-9+/]{40,}={0,2}( \P{Cc}*)?$/u,
+  'must be one line of a public key file, such as "ssh-ed25519 AAAA... ada@laptop"',
+).check(z.maxLength(8192));
+
+const SshKeysParams = z.object({
+  /** `set` also removes every other key. */
+  action: z.enum(["add", "remove", "set"]),
+  user: matching(/^[a-zA-Z_][\w.-]{0,31}$/, "must be a user's name"),
+  keys: z.array(publicKey).check(z.minLength(1), z.maxLength(100)),
+  timeout_s: timeout(60),
+});
+
+/** Every kind of command, with its parameters. An agent announces those that it has a handler for. */
+export const COMMAND_PARAMS = {
+  exec: ExecParams,
+  script: ScriptParams,
+  file: z.discriminatedUnion("action", [PushParams, FetchParams]),
+  package: PackageParams,
+  service: ServiceParams,
+  hostname: HostnameParams,
+  ssh_keys: SshKeysParams,
+  reboot: z.object({ timeout_s: timeout(DEFAULT_TIMEOUT_S) }),
+  shutdown: z.object({ timeout_s: timeout(60) }),
+};
 export type CommandKind = keyof typeof COMMAND_PARAMS;
 export type CommandParams<Kind extends CommandKind> = z.infer<(typeof COMMAND_PARAMS)[Kind]>;
 

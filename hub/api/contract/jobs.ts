@@ -1,5 +1,6 @@
 import * as z from "zod";
-import { COMMAND_OUTCOMES, ExecParams, OUTPUT_CHANNELS } from "../../../shared/protocol/commands.ts";
+import { COMMAND_OUTCOMES, OUTPUT_CHANNELS } from "../../../shared/protocol/commands.ts";
+import { withKind } from "./job-kinds.ts";
 import { Id, IdParams, item, list, PageQuery, type Route, Tags, Time } from "./route.ts";
 
 export const JOB_STATUSES = ["pending", "running", "succeeded", "failed", "halted", "cancelled"] as const;
@@ -29,18 +30,15 @@ export const Rollout = z.strictObject({
 });
 export type Rollout = z.infer<typeof Rollout>;
 
-export const NewJob = z.strictObject({
-  kind: z.literal("exec"),
+export const NewJob = withKind({
   targets: Targets,
-  // Agents ignore unknown fields, but a caller's misspelt one must be refused.
-  params: ExecParams.clone({ ...ExecParams.def, catchall: z.never() }),
   rollout: Rollout.optional(),
   expires_in_s: z
     .int()
     .min(1)
     .max(365 * DAY_S)
-    .default(7 * DAY_S)
-    .describe("How long a target that has not started may wait."),
+    .optional()
+    .describe("How long a target that has not started may wait: 7 days by default, an hour for power jobs."),
 });
 export type NewJob = z.infer<typeof NewJob>;
 
@@ -48,7 +46,12 @@ export const Job = z.object({
   id: Id,
   kind: z.string(),
   status: z.enum(JOB_STATUSES),
-  params: z.nullable(ExecParams).describe("Null for viewers."),
+  summary: z.string().nullable().describe("What it does, in a line. Null when `params` is."),
+  params: z
+    .looseObject({ timeout_s: z.number() })
+    .nullable()
+    .describe("Null for viewers, and for operators if the job is an admin's on a controller."),
+  origin: z.string().nullable().describe("What it came from, such as `job:12` for a retry."),
   rollout: Rollout.nullable(),
   target_count: z.int(),
   counts: z.record(z.enum(RESULT_STATUSES), z.int()),
@@ -60,13 +63,21 @@ export const Job = z.object({
 });
 export type Job = z.infer<typeof Job>;
 
-const output = z.string().nullable().describe("Null for viewers.");
+const output = z
+  .string()
+  .nullable()
+  .describe("Null for viewers, and for operators if the node hosts a controller.");
 
 export const JobResult = z.object({
   id: Id.describe("The node's id."),
   name: z.string(),
   status: z.enum(RESULT_STATUSES),
   exit_code: z.int().nullable(),
+  changed: z.boolean().nullable().describe("Whether the job changed the node. Null where that is not known."),
+  file: z
+    .object({ size: z.int(), sha256: z.string() })
+    .nullable()
+    .describe("What a fetch has brought to the hub."),
   stdout: output,
   stderr: output,
   stdout_truncated: z.boolean().describe("Whether the command printed more than `stdout` holds."),

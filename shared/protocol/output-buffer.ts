@@ -1,9 +1,8 @@
 import type { Writable } from "node:stream";
 import { StringDecoder } from "node:string_decoder";
-import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
-import type { OutputChannel } from "../../shared/protocol/commands.ts";
-import { INLINE_OUTPUT_BYTES, MAX_OUTPUT_BYTES } from "../../shared/protocol/constants.ts";
-import { Listeners } from "../listeners.ts";
+import type { CommandResult } from "./agent-messages.ts";
+import type { OutputChannel } from "./commands.ts";
+import { INLINE_OUTPUT_BYTES, MAX_OUTPUT_BYTES } from "./constants.ts";
 
 export type CommandOutput = Record<OutputChannel, OutputBuffer>;
 
@@ -14,7 +13,7 @@ export class OutputBuffer {
   private storage = Buffer.alloc(0);
   private length = 0;
   private ended = false;
-  private readonly changed = new Listeners();
+  private readonly readers = new Set<() => void>();
 
   get bytes(): Buffer {
     return this.storage.subarray(0, this.length);
@@ -31,12 +30,12 @@ export class OutputBuffer {
       this.storage = larger;
     }
     this.length += data.copy(this.storage, this.length, 0, size);
-    this.changed.emit();
+    for (const pump of this.readers) pump();
   }
 
   end(): void {
     this.ended = true;
-    this.changed.emit();
+    for (const pump of this.readers) pump();
   }
 
   summary(): CommandResult["stdout"] {
@@ -56,7 +55,8 @@ export class OutputBuffer {
       if (fresh.length > 0) reader.write(fresh);
       if (this.ended) reader.end();
     };
-    reader.on("drain", pump).once("close", this.changed.add(pump));
+    this.readers.add(pump);
+    reader.on("drain", pump).once("close", () => this.readers.delete(pump));
     pump();
   }
 }

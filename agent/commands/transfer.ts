@@ -1,0 +1,92 @@
+import { createHash } from "node:crypto";
+import type { FileHandle } from "node:fs/promises";
+import type { Duplex } from "node:stream";
+import { chunksOf } from "../../shared/files.ts";
+import type { FileDigest } from "../../shared/protocol/commands.ts";
+import { BrokenTransfer, TransferStream, Verdict } from "../../shared/protocol/transfer.ts";
+import { Listeners } from "../listeners.ts";
+
+/** Moves one command's file to or from the hub, over as many links as it takes. */
+export class Transfer {
+  private stream: Duplex | null = null;
+  private isClosed = false;
+  private readonly changed = new Listeners();
+
+  /** Takes the stream that the hub has opened, in place of any earlier one. */
+  attach(stream: Duplex): void {
+    if (this.isClosed) throw new Error("that command has ended");
+    this.stream?.destroy();
+    this.stream = stream;
+    this.changed.emit();
+  }
+
+  /** Makes whatever is under way throw. */
+  close(): void {
+    this.isClosed = true;
+    this.stream?.destroy();
+    this.changed.emit();
+  }
+
+  /** Writes the hub's payload into an empty file, and throws unless it matches the digest. */
+  async download({ size, sha256 }: FileDigest, file: FileHandle): Promise<void> {
+    const hash = createHash("sha256");
+    let offset = 0;
+    await this.untilDone(async (hub) => {
+      await hub.sendNote({ offset });
+      await verdictOf(hub);
+      for await (const chunk of hub.readBytes(size - offset)) {
+        await file.writeFile(chunk);
+        hash.update(chunk);
+        offset += chunk.length;
+      }
+    });
+    if (hash.digest("hex") !== sha256)
+      throw new Error(
+        "What arrived does not match its checksum, so the hub's copy is damaged. Upload it again.",
+      );
+  }
+
+  /** Resolves once the hub has the file on its disk, and has checked it against the digest. */
+  upload(digest: FileDigest, file: FileHandle): Promise<void> {
+    return this.untilDone(async (hub) => {
+      await hub.sendNote(digest);
+      const offset = await verdictOf(hub);
+      const sent = await hub.sendBytes(chunksOf(file, offset, digest.size));
+      if (offset + sent < digest.size)
+        throw new Error("The file shrank while it was sent. Fetch a copy of it.");
+      await verdictOf(hub);
+    });
+  }
+
+  private async untilDone(attempt: (hub: TransferStream) => Promise<void>): Promise<void> {
+    for (;;) {
+      const stream = await this.openStream();
+      try {
+        return await attempt(new TransferStream(stream));
+      } catch (error) {
+        if (!(error instanceof BrokenTransfer)) throw error;
+      } finally {
+        stream.destroy();
+      }
+    }
+  }
+
+  private async openStream(): Promise<Duplex> {
+    while (!this.isClosed) {
+      if (this.stream && !this.stream.destroyed) return this.stream;
+      await new Promise<void>((resolve) => {
+        const stopListening = this.changed.add(() => {
+          stopListening();
+          resolve();
+        });
+      });
+    }
+    throw new Error("The transfer was stopped.");
+  }
+}
+
+async function verdictOf(hub: TransferStream): Promise<number> {
+  const verdict = await hub.readNote(Verdict);
+  if ("error" in verdict) throw new Error(verdict.error);
+  return verdict.offset;
+}

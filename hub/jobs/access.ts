@@ -1,0 +1,34 @@
+import type { Role } from "../api/contract/route.ts";
+import type { Actor } from "../auth/audit.ts";
+import { hostsController, nodeRecords } from "../nodes/node-record.ts";
+import type { Reader } from "../store/collection.ts";
+import { type JobRecord, jobTargets, type ResultRecord } from "./job-record.ts";
+
+export interface Caller extends Actor {
+  role: Role;
+}
+
+/** Parameters and output may hold secrets. On a controller those may be the fleet's, which are for admins. */
+function sees({ role }: Caller, isForAdmins: unknown): boolean {
+  return role === "admin" || (role === "operator" && !isForAdmins);
+}
+
+export const seesParams = (caller: Caller, job: JobRecord): boolean =>
+  sees(caller, job.on_hub || job.targets_controller);
+
+export const seesOutput = (caller: Caller, job: JobRecord, result: ResultRecord | undefined): boolean =>
+  sees(caller, job.on_hub || result?.on_controller);
+
+export function includesController(reader: Reader, nodeIds: readonly number[]): boolean {
+  return nodeIds.some((id) => {
+    const node = reader.get(nodeRecords, id);
+    return node !== undefined && hostsController(reader, node);
+  });
+}
+
+export function mayCancel(reader: Reader, caller: Caller, job: JobRecord): boolean {
+  // A target may have become a controller since the job was made.
+  const isOnController =
+    job.may_run_on_controllers && includesController(reader, reader.get(jobTargets, job.id) ?? []);
+  return seesParams(caller, job) && sees(caller, isOnController);
+}

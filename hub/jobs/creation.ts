@@ -1,0 +1,82 @@
+import { type Clock, timestamp } from "../../shared/clock.ts";
+import { MAX_HUB_FRAME_BYTES } from "../../shared/protocol/constants.ts";
+import type { NewJob, Rollout } from "../api/contract/jobs.ts";
+import { type Audit, actorLabel } from "../auth/audit.ts";
+import { Refusal } from "../errors.ts";
+import type { Reader } from "../store/collection.ts";
+import type { Transaction } from "../store/transaction.ts";
+import { type Caller, includesController } from "./access.ts";
+import { type JobParams, type JobRecord, jobParams, jobRecords, jobTargets } from "./job-record.ts";
+import { defaultExpiryS, isPowerKind } from "./kinds.ts";
+import { resolveTargets } from "./targets.ts";
+
+// The rest of the frame is the command's id and kind, and what its cargo adds.
+const MAX_PARAMS_BYTES = MAX_HUB_FRAME_BYTES - 1024;
+
+export interface CreateOptions {
+  /** What the job came from, such as `job:12`. */
+  origin?: string;
+  /** Runs in the job's own transaction, so that the caller's record of it cannot get lost. */
+  within?(tx: Transaction, jobId: number, nodeIds: readonly number[]): void;
+}
+
+interface Draft {
+  kind: string;
+  /** Stored, and shown in the API. */
+  params: JobParams;
+  nodeIds: number[];
+  rollout?: Rollout;
+  expires_in_s?: number;
+}
+
+export interface HubJob extends Draft {
+  summary: string;
+}
+
+/** Checks the job against the fleet as it is, and gives its targets in the order of the rollout. */
+export function targetsOf(reader: Reader, caller: Caller, job: NewJob): number[] {
+  if (Buffer.byteLength(JSON.stringify(job.params)) > MAX_PARAMS_BYTES)
+    throw new Refusal("too_large", `params may take ${MAX_PARAMS_BYTES / 1024} kB. Shorten the command.`);
+  const nodeIds = resolveTargets(reader, job.targets, caller.role === "admin");
+  if (job.kind === "hostname" && nodeIds.length > 1 && !job.params.hostname.includes("{serial}")) {
+    throw new Refusal(
+      "unprocessable",
+      `That would give ${nodeIds.length} nodes the same hostname. Name one node, or put {serial} in it.`,
+    );
+  }
+  if (!isPowerKind(job.kind)) return nodeIds;
+  // A hub that goes down can send nothing more.
+  const rank = (id: number): number => Number(includesController(reader, [id]));
+  return nodeIds.toSorted((a, b) => rank(a) - rank(b));
+}
+
+export function putJob(
+  { audit, clock }: { audit: Audit; clock: Clock },
+  tx: Transaction,
+  caller: Caller,
+  { kind, params, nodeIds, rollout, expires_in_s, on_hub }: Draft & Pick<JobRecord, "on_hub">,
+  { origin, within }: CreateOptions,
+): number {
+  const isAdmin = caller.role === "admin";
+  const id = tx.nextId(jobRecords);
+  tx.put(jobParams, id, params);
+  tx.put(jobTargets, id, nodeIds);
+  tx.put(jobRecords, id, {
+    id,
+    kind,
+    on_hub,
+    origin,
+    rollout: rollout ?? null,
+    target_count: nodeIds.length,
+    created_by: actorLabel(caller),
+    may_run_on_controllers: isAdmin,
+    targets_controller: isAdmin && includesController(tx, nodeIds),
+    created_at: timestamp(clock),
+    expires_at: timestamp(clock, expires_in_s ?? defaultExpiryS(kind)),
+    cancelled_at: null,
+    end: null,
+  });
+  audit.record(tx, caller, "job.create", `job:${id}`, { kind, target_count: nodeIds.length });
+  within?.(tx, id, nodeIds);
+  return id;
+}

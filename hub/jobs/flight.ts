@@ -1,0 +1,54 @@
+import type { Clock } from "../../shared/clock.ts";
+import type { Logger } from "../../shared/log.ts";
+import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
+import type { AgentLink, AgentLinks } from "../gateway/agent-links.ts";
+import type { Blobs } from "../store/blobs.ts";
+import type { Store } from "../store/store.ts";
+import type { Dispatch, Ending, JobParams } from "./job-record.ts";
+import { endingOf } from "./output.ts";
+import type { Progress } from "./progress.ts";
+
+export interface DispatchDeps {
+  store: Store;
+  blobs: Blobs;
+  links: AgentLinks;
+  clock: Clock;
+  log: Logger;
+}
+
+/** A command whose dispatch is committed and whose result is not. */
+export interface Flight {
+  readonly progress: Progress;
+  readonly params: JobParams;
+  readonly dispatch: Dispatch;
+  readonly startedAtMs: number;
+  /** It was dispatched by an earlier run of the hub, or its job was made by one. */
+  readonly isInherited: boolean;
+  /** The latest link on which the agent is known to have been given the command, and its cancellation. */
+  deliveredOn?: AgentLink;
+  cancelledOn?: AgentLink;
+  /** Settles when the transfer of its file on the latest link has ended. */
+  transferred?: Promise<void>;
+  report?: { result: CommandResult; link: AgentLink };
+  /** The report with its output fetched, waiting to be committed. */
+  ending?: Ending;
+}
+
+/** Nothing starts after expiry or cancellation, so one timeout later nothing can still be running. */
+export function isOverdue({ job }: Progress, params: JobParams, nowMs: number): boolean {
+  const lastStartMs = Math.min(Date.parse(job.expires_at), Date.parse(job.cancelled_at ?? job.expires_at));
+  return nowMs >= lastStartMs + params.timeout_s * 1000;
+}
+
+/** If only the rest of the output was outstanding, the outcome is known after all. */
+export function lost({ report }: Flight, cause: string): Ending {
+  if (report) return endingOf(report.result);
+  return { status: "interrupted", message: `${cause} before it reported, so the outcome is unknown.` };
+}
+
+/** A reboot is judged by the boot id alone: a Pi with a volatile root remembers nothing of it. */
+export function rebootEnding(flight: Flight, link: AgentLink, nowMs: number): Ending | null {
+  if (flight.progress.job.kind !== "reboot" || link.bootId === flight.dispatch.boot_id) return null;
+  const duration_ms = Math.max(0, nowMs - flight.startedAtMs);
+  return { status: "succeeded", changed: true, duration_ms, message: "The node is back." };
+}

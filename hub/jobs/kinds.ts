@@ -1,0 +1,41 @@
+import { counted } from "../../shared/text.ts";
+import type { JobAction, JobKind, ParamsOf } from "../api/contract/job-kinds.ts";
+
+const HOUR_S = 3600;
+
+/** These skip a target that is offline, and are never sent a second time. */
+export const isPowerKind = (kind: string): boolean => kind === "reboot" || kind === "shutdown";
+
+export const defaultExpiryS = (kind: string): number => (isPowerKind(kind) ? HOUR_S : 7 * 24 * HOUR_S);
+
+const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : JSON.stringify(word));
+
+const SUMMARIES: { [Kind in JobKind]: (params: ParamsOf<Kind>) => string } = {
+  exec: ({ shell, argv = [] }) => shell ?? argv.map(quoted).join(" "),
+  script: ({ script, args = [] }) =>
+    `Run a script of ${counted(script.trimEnd().split("\n").length, "line")}${args.length > 0 ? ` with ${args.map(quoted).join(" ")}` : ""}`,
+  file: (params) => {
+    if (params.action === "fetch") return `Fetch ${params.path}`;
+    const { file_id, path, mode, owner } = params;
+    return [`Push file ${file_id} to ${path}`, mode && `mode ${mode}`, owner && `owner ${owner}`]
+      .filter(Boolean)
+      .join(", ");
+  },
+  package: ({ action, names = [] }) =>
+    `${capitalised(action)} ${names.length > 0 ? names.join(", ") : "every package"}`,
+  service: ({ action, name }) => `${capitalised(action)} the service ${name}`,
+  hostname: ({ hostname }) => `Set the hostname to ${hostname}`,
+  ssh_keys: ({ action, user, keys }) =>
+    `${capitalised(action)} ${counted(keys.length, "SSH key")} ${action === "set" ? "as the only access " : ""}for ${user}`,
+  reboot: () => "Reboot",
+  shutdown: () => "Shut down",
+};
+
+/** One line that says what a job does. */
+export function summaryOf({ kind, params }: JobAction): string {
+  return (SUMMARIES[kind] as (params: unknown) => string)(params);
+}
+
+function capitalised(word: string): string {
+  return word.charAt(0).toUpperCase() + word.slice(1);
+}
