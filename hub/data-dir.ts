@@ -8,6 +8,8 @@ export function dataPaths(dataDir: string) {
     blobs: join(dataDir, "blobs"),
     /** Work in progress. It is emptied at each start. */
     scratch: join(dataDir, "scratch"),
+    /** Node builds and SQLite addons for other machines. */
+    runtimes: join(dataDir, "runtimes"),
     adminToken: join(dataDir, "admin-token"),
     /** Makes an agent one node with this hub. */
     localAgentToken: join(dataDir, "local-agent-token"),

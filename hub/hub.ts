@@ -29,6 +29,7 @@ import { removedClues, revokedKeys } from "./nodes/removal.ts";
 import { Serving } from "./serving.ts";
 import type { ServerSettings, SettingSources } from "./settings.ts";
 import { assembleDiscovery } from "./start-discovery.ts";
+import { assembleProvisioning } from "./start-provisioning.ts";
 import { openStorage, type Storage } from "./store/storage.ts";
 
 const COLLECTIONS = [
@@ -148,6 +149,7 @@ async function assemble(
   addClusterRoutes(api, clusters);
   const port = (): number => serving.port;
   const discovery = assembleDiscovery({ settings, api, store, liveness, localId, info, port, clock, log });
+  const provisioning = assembleProvisioning({ settings, distDir, api, store, auth, log });
   await api.ready();
   await serving.open(sources.ui_port === undefined);
 
@@ -173,6 +175,7 @@ async function assemble(
   async function stop(): Promise<void> {
     life.abort();
     await Promise.allSettled(work);
+    await provisioning.runtimes.close();
     await api.close();
     await serving.close();
     await storage.close();

@@ -13,6 +13,7 @@ import {
   setting,
   toggle,
 } from "../shared/settings/index.ts";
+import { parseToken } from "../shared/trust/token.ts";
 import { DEFAULT_HUB_PORT } from "../shared/vocabulary.ts";
 
 function addressOrRange(text: string): string {
@@ -25,6 +26,24 @@ function addressOrRange(text: string): string {
   )
     return text;
   throw new UsageError(`"${text}" is not an address or a range. Write it like 127.0.0.1 or 10.0.0.0/24.`);
+}
+
+function mirrorUrl(text: string): string {
+  const url = URL.canParse(text) ? new URL(text) : null;
+  if (text === "none") return text;
+  if (url && /^https?:$/.test(url.protocol) && !(url.username || url.password || url.search || url.hash))
+    return url.href.replace(/\/+$/, "");
+  throw new UsageError('Give a plain URL like https://nodejs.org/dist, or "none".');
+}
+
+function nodeRelease(text: string): string {
+  if (/^(latest-v\d+\.x|v\d+\.\d+\.\d+)$/.test(text)) return text;
+  throw new UsageError(`"${text}" is not a release of Node. Write it like latest-v22.x or v22.11.0.`);
+}
+
+function joinToken(text: string): string {
+  parseToken("join", text);
+  return text.trim();
 }
 
 const server = {
@@ -66,6 +85,24 @@ const server = {
     placeholder: "URL",
     description: "where agents look when this hub is gone, such as the machine that it will move to",
     read: parseHubUrl,
+  }),
+  join_token: optional({
+    placeholder: "TOKEN",
+    description: "a controller token: consent to being added to the cluster of the hub that issued it",
+    read: joinToken,
+  }),
+  node_mirror: setting({
+    placeholder: "URL",
+    description: 'where the hub downloads Node for Pis that lack it, or "none"',
+    read: mirrorUrl,
+    default: "https://nodejs.org/dist",
+  }),
+  node_release: setting({
+    placeholder: "RELEASE",
+    description: "which Node it downloads",
+    read: nodeRelease,
+    // The last line with official 32-bit ARM builds.
+    default: "latest-v22.x",
   }),
   with_agent: toggle({ description: "also run an agent for this machine, as the same user", default: false }),
 };

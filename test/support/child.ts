@@ -132,5 +132,7 @@ export async function mustRun(argv: string[], options: ChildOptions = {}): Promi
 /** The developer's own settings, and those of the npm script that runs the tests, must not leak in. */
 function neutralEnvironment(): NodeJS.ProcessEnv {
   const leaks = /^(PI_CONTROLLER_|PI_AGENT_|VITEST|NODE_ENV$|npm_(package|lifecycle)_)/;
-  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !leaks.test(name)));
+  const kept = Object.entries(process.env).filter(([name]) => !leaks.test(name));
+  // No test may dial the public mirror.
+  return { ...Object.fromEntries(kept), PI_CONTROLLER_NODE_MIRROR: "none" };
 }

@@ -1,0 +1,80 @@
+import * as z from "zod";
+import { item, type Route } from "./route.ts";
+
+/** Of the userland, not the kernel: 32-bit Raspberry Pi OS on a Pi 4 is `armv7`. */
+export const ARCHITECTURES = ["arm64", "armv7", "armv6", "amd64"] as const;
+export const Architecture = z.enum(ARCHITECTURES);
+export type Architecture = z.infer<typeof Architecture>;
+
+export const Runtime = z.object({
+  arch: Architecture,
+  version: z.string().describe("Of Node, such as 22.11.0."),
+  source: z.enum(["own", "placed", "downloaded"]),
+  file: z.string(),
+  min_glibc: z.string().nullable(),
+});
+export type Runtime = z.infer<typeof Runtime>;
+
+export const RuntimeDownload = z.object({
+  arch: Architecture,
+  status: z.enum(["running", "succeeded", "failed"]),
+  received_bytes: z.int(),
+  error: z.string().nullable(),
+});
+export type RuntimeDownload = z.infer<typeof RuntimeDownload>;
+
+export const RuntimeStock = z.object({
+  runtimes: z.array(Runtime),
+  unusable: z.array(z.object({ file: z.string(), reason: z.string() })),
+  downloads: z.array(RuntimeDownload).describe("The latest for each architecture since the hub started."),
+  controller_architectures: z.array(Architecture).describe("Those whose SQLite addon the hub holds."),
+  directory: z.string().describe("Where an operator places builds."),
+  mirror: z.string().nullable(),
+});
+export type RuntimeStock = z.infer<typeof RuntimeStock>;
+
+const ArchParams = z.object({ arch: Architecture });
+const download = { method: "GET", root: true, access: "open", produces: "application/gzip" } as const;
+
+export const runtimeRoutes = {
+  stock: {
+    method: "GET",
+    path: "/runtimes",
+    summary: "List the Node builds that the hub holds for Pis",
+    access: "admin",
+    response: item(RuntimeStock),
+  },
+  download: {
+    method: "POST",
+    path: "/runtimes/downloads",
+    summary: "Download an official Node build from the mirror",
+    access: "admin",
+    body: z.strictObject({ arch: Architecture }),
+    status: 202,
+    response: item(RuntimeDownload),
+  },
+  agentArchive: {
+    ...download,
+    path: "/install/pi-agent.tar.gz",
+    summary: "The agent, for any architecture",
+  },
+  controllerArchive: {
+    ...download,
+    path: "/install/:arch/pi-controller.tar.gz",
+    summary: "The hub and its agent",
+    params: ArchParams,
+  },
+  node: {
+    ...download,
+    path: "/install/:arch/node.gz",
+    summary: "A Node executable that the hub holds already",
+    params: ArchParams,
+    query: z.strictObject({
+      program: z.enum(["pi-agent", "pi-controller"]).default("pi-agent"),
+      glibc: z
+        .string()
+        .regex(/^\d+\.\d+(\.\d+)?$/, "must be like 2.36")
+        .optional(),
+    }),
+  },
+} as const satisfies Record<string, Route>;
