@@ -6,6 +6,7 @@ import type { Hardware } from "../shared/hardware.ts";
 import type { Logger } from "../shared/log.ts";
 import { type Mdns, startMdns } from "../shared/mdns/index.ts";
 import { nodeInfo } from "../shared/node-info.ts";
+import type { ServiceManager } from "../shared/service-manager.ts";
 import { VERSION } from "../shared/version.ts";
 import { announce } from "./announcement.ts";
 import { DiskJournal } from "./commands/disk-journal.ts";
@@ -27,17 +28,24 @@ import type { AgentSettings } from "./settings.ts";
 const NOTHING_TO_JOIN =
   "This agent only announces itself, since it cannot tell its hub from a stranger's. Give it --token or --controller-url";
 
+const LINK_STATUS: Record<LinkState, string> = {
+  offline: "Not connected to a hub",
+  waiting_for_approval: "Connected, and waiting for approval",
+  approved: "Connected and approved",
+};
+
 export interface AgentDeps {
   settings: AgentSettings;
   environment: NodeJS.ProcessEnv;
   inventoryBundle: string;
+  service: ServiceManager;
   clock: Clock;
   log: Logger;
 }
 
 /** The composition root. Runs until the signal aborts. A bad setting throws before anything is written. */
 export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<void> {
-  const { settings, environment, inventoryBundle, clock, log } = deps;
+  const { settings, environment, inventoryBundle, service, clock, log } = deps;
   const { values, sources } = settings;
   const { data_dir: dataDir, controller_url: hubUrls, sysroot } = values;
 
@@ -108,7 +116,15 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
     if (knowsNoHub && identity.pin === null) log.warn(NOTHING_TO_JOIN);
     else if (knowsNoHub) log.info("Looking for the hub by mDNS");
     const discovery = mdns && useMdns(mdns, { identity, machine, clock });
-    await Promise.all([stayConnected({ ...link, ...discovery }, signal), machine.watch(signal)]);
+    const onState = (state: LinkState): void => {
+      discovery?.onState(state);
+      service.setStatus(LINK_STATUS[state]);
+    };
+    await Promise.all([
+      stayConnected({ ...link, ...discovery, onState }, signal),
+      machine.watch(signal),
+      service.stayReady(clock, signal),
+    ]);
     await commands.stop();
     log.info("The agent has stopped");
   } finally {

@@ -4,10 +4,12 @@ import type { Command } from "commander";
 import { readHardware } from "../shared/board/hardware.ts";
 import { systemClock } from "../shared/clock.ts";
 import { createLogger } from "../shared/log.ts";
+import { ServiceManager } from "../shared/service-manager.ts";
 import { createProgram, runProgram } from "../shared/settings/index.ts";
 import { printable } from "../shared/text.ts";
 import { runAgent } from "./agent.ts";
 import { resetDataDir } from "./data-dir.ts";
+import { addInstallCommands } from "./install/commands.ts";
 import { agentSettings, loadAgentSettings } from "./settings.ts";
 
 // The agent mostly sleeps. An optimising compiler and a growing nursery would only cost it megabytes.
@@ -25,6 +27,7 @@ async function run(_options: unknown, command: Command): Promise<void> {
   await runAgent(
     {
       settings,
+      service: ServiceManager.take(process.env),
       environment: process.env,
       inventoryBundle: join(__dirname, "pi-agent-inventory.cjs"),
       clock: systemClock,
@@ -67,4 +70,5 @@ agentSettings
   .addOptions(program.command("reset"), ["data_dir"])
   .description("forget this agent's key and the fleet that it is pinned to")
   .action(reset);
+addInstallCommands(program, __dirname);
 void runProgram(program);

@@ -51,8 +51,8 @@ export type AgentSettings = Loaded<typeof TABLE>;
 const PRECEDENCE = ["flag", "variable", "file"];
 
 /** Leaves at most one of `token` and `token_file`, which are two ways to give one setting. */
-export async function loadAgentSettings(command: Command): Promise<AgentSettings> {
-  const { values, sources } = await agentSettings.load(command);
+export async function loadAgentSettings(command: Command, env = process.env): Promise<AgentSettings> {
+  const { values, sources } = await agentSettings.load(command, undefined, env);
   const { token, token_file } = sources;
   if (!token || !token_file) return { values, sources };
   if (token.kind === token_file.kind) {

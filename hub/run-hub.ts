@@ -1,5 +1,6 @@
 import { aborted, systemClock } from "../shared/clock.ts";
 import { createLogger } from "../shared/log.ts";
+import { ServiceManager } from "../shared/service-manager.ts";
 import { startHub } from "./hub.ts";
 import { runLocalAgent } from "./local-agent.ts";
 import type { ServerSettings, SettingSources } from "./settings.ts";
@@ -13,6 +14,7 @@ interface RunOptions {
 /** The hub as a process: it serves until SIGTERM or SIGINT. */
 export async function runHub({ settings, sources, distDir }: RunOptions): Promise<void> {
   const log = createLogger(settings.log_level, settings.log_format);
+  const service = ServiceManager.take(process.env);
   const stopping = new AbortController();
   for (const name of ["SIGTERM", "SIGINT"]) process.on(name, () => stopping.abort());
   // A log reader that has gone away must not take the fleet's hub with it.
@@ -20,15 +22,18 @@ export async function runHub({ settings, sources, distDir }: RunOptions): Promis
 
   const hub = await startHub({ settings, sources, distDir, log });
   try {
-    // A link in a service's journal would let its readers sign in, so later starts print one only to a person.
-    if (hub.firstStart || settings.with_agent || process.stdout.isTTY) {
+    // A link in a service's journal would let its readers sign in, so it is printed once, or to a person.
+    if ((hub.firstStart && !service.isPresent) || settings.with_agent || process.stdout.isTTY) {
       process.stdout.write(`Sign in (once, within an hour): ${await hub.signInLink()}\n`);
     }
     const { signal } = stopping;
     const agent = settings.with_agent
       ? runLocalAgent({ settings, hubUrl: hub.url, distDir, clock: systemClock, log }, signal)
       : null;
-    await Promise.race([Promise.all([aborted(signal), agent]), hub.failure]);
+    await Promise.race([
+      Promise.all([aborted(signal), agent, service.stayReady(systemClock, signal)]),
+      hub.failure,
+    ]);
   } finally {
     stopping.abort();
     await hub.stop();

@@ -3,6 +3,7 @@ import { chmod, copyFile, mkdir, rename, rm, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { UsageError } from "../../shared/errors.ts";
 import { syncPath } from "../../shared/files.ts";
+import { runTool } from "../../shared/install/system.ts";
 import { type DataPaths, dataPaths } from "../data-dir.ts";
 import { Blobs } from "./blobs.ts";
 import { checkHeader, checkIntegrity } from "./database-file.ts";
@@ -49,7 +50,17 @@ export async function restoreBackup({
   } finally {
     await rm(paths.scratch, { recursive: true, force: true });
     unlock();
+    await giveToOwner(dataDir);
   }
+}
+
+/** Root may restore into an installed hub's directory, whose own user must then be able to open the files. */
+async function giveToOwner(dataDir: string): Promise<void> {
+  const { uid, gid } = await stat(dataDir);
+  if (process.geteuid?.() !== 0 || uid === 0) return;
+  const { database, blobs, lock } = dataPaths(dataDir);
+  const made = [database, blobs, lock].filter(existsSync);
+  await runTool("chown", ["-R", "-h", `${uid}:${gid}`, ...made]);
 }
 
 async function stage(file: string, staged: DataPaths): Promise<void> {

@@ -29,6 +29,8 @@ export interface Settings<Table extends SettingsTable> {
     keys?: readonly Key[],
     env?: Environment,
   ): Promise<Loaded<Pick<Table, Key>>>;
+  /** What `load` would read, as it was written. Settings that are left at their defaults are absent. */
+  given(command: Command, keys?: readonly string[], env?: Environment): Promise<Map<string, Given>>;
 }
 
 /** `table` holds every setting of the program, its subcommands' too: they share one config file. */
@@ -46,7 +48,23 @@ export function defineSettings<Table extends SettingsTable>(program: string, tab
     return parseConfigFile(path, content, table);
   }
 
+  async function given(
+    command: Command,
+    keys?: readonly string[],
+    env: Environment = process.env,
+  ): Promise<Map<string, Given>> {
+    const variables = readVariables(program, { ...table, config }, env);
+    const file = await readConfig(givenByFlag(command, "config") ?? variables.get("config"));
+    const found = new Map<string, Given>();
+    for (const [key] of rows(keys)) {
+      const first = givenByFlag(command, key) ?? variables.get(key) ?? file.get(key);
+      if (first) found.set(key, first);
+    }
+    return found;
+  }
+
   return {
+    given,
     addOptions(command, keys) {
       addFlag(command, "config", config);
       for (const [key, row] of rows(keys)) addFlag(command, key, row);
@@ -60,12 +78,11 @@ export function defineSettings<Table extends SettingsTable>(program: string, tab
       for (const warning of misspeltVariables(program, { ...table, config }, env)) {
         command.configureOutput().writeErr?.(`${program}: ${printable(warning)}\n`);
       }
-      const variables = readVariables(program, { ...table, config }, env);
-      const file = await readConfig(givenByFlag(command, "config") ?? variables.get("config"));
+      const written = await given(command, keys, env);
       const values: Record<string, unknown> = {};
       const sources: Record<string, Source> = {};
       for (const [key, row] of rows(keys)) {
-        const given = givenByFlag(command, key) ?? variables.get(key) ?? file.get(key);
+        const given = written.get(key);
         values[key] = given ? read(row, given) : row.default;
         if (given) sources[key] = given.source;
       }

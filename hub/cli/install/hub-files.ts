@@ -1,0 +1,29 @@
+import { existsSync, readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { readTree } from "../../../shared/install/program-files.ts";
+import type { ProgramFiles } from "../../../shared/install/versions.ts";
+
+const ALL_BUT_MODULES = /^(?!node_modules$)/;
+
+/** All of `dist/`, and in its `node_modules` the one package that cannot be bundled. */
+export async function readHubFiles(distDir: string): Promise<ProgramFiles> {
+  const files = await readTree(distDir, "", ALL_BUT_MODULES);
+  const addPackage = async (name: string, from: string, isOptional: boolean): Promise<void> => {
+    const dir = findPackage(name, from);
+    if (!dir && isOptional) return;
+    if (!dir) throw new Error(`The package ${name} is missing from ${from}. Get the program again.`);
+    for (const [path, content] of await readTree(dir, `node_modules/${name}`, ALL_BUT_MODULES))
+      files.set(path, content);
+    const manifest = JSON.parse(readFileSync(join(dir, "package.json"), "utf8"));
+    for (const needed of Object.keys(manifest.dependencies ?? {})) await addPackage(needed, dir, false);
+    for (const addon of Object.keys(manifest.optionalDependencies ?? {})) await addPackage(addon, dir, true);
+  };
+  await addPackage("libsql", distDir, false);
+  return files;
+}
+
+function findPackage(name: string, from: string): string | undefined {
+  const places = createRequire(join(from, "index.js")).resolve.paths(name) ?? [];
+  return places.map((place) => join(place, name)).find((dir) => existsSync(join(dir, "package.json")));
+}

@@ -1,0 +1,135 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Command } from "commander";
+import { readTextIfPresent } from "../../../shared/files.ts";
+import { changesFrom, withInstalledConfig } from "../../../shared/install/config.ts";
+import { type Layout, layoutOf } from "../../../shared/install/layout.ts";
+import { changingSystem, installService, uninstallService } from "../../../shared/install/service.ts";
+import { requireRootAndSystemd, runTool } from "../../../shared/install/system.ts";
+import { dataPaths, type RunningHub } from "../../data-dir.ts";
+import { controllerSettings, type ServerSettings } from "../../settings.ts";
+import type { Output } from "../terminal/output.ts";
+import { readHubFiles } from "./hub-files.ts";
+import { checkDataDir, prepareUser, removeUser } from "./hub-user.ts";
+
+const FIRST_UNPRIVILEGED_PORT = 1024;
+const START_PATIENCE_S = 120;
+
+const layout = layoutOf("pi-controller");
+const agentLayout = layoutOf("pi-agent");
+
+type InstallKey = Exclude<keyof ServerSettings, "with_agent">;
+type Settings = Pick<ServerSettings, InstallKey>;
+
+export interface InstallRequest {
+  command: Command;
+  keys: InstallKey[];
+  distDir: string;
+  withAgent: boolean;
+  out: Output;
+}
+
+export async function install({ command, keys, distDir, withAgent, out }: InstallRequest): Promise<void> {
+  requireRootAndSystemd("install");
+  const environment = withInstalledConfig(layout, process.env);
+  const { values, sources } = await controllerSettings.load(command, keys, environment);
+  const changes = changesFrom(layout, await controllerSettings.given(command, keys, environment), values);
+  await checkDataDir(layout, values.data_dir);
+  const files = await readHubFiles(distDir);
+
+  const version = await changingSystem(async () => {
+    const groupId = await prepareUser(layout, values.data_dir);
+    return installService({ layout, files, changes, groupId, unitLines: unitLinesFor(values) });
+  });
+  const { url, port } = await runningHub(values.data_dir);
+  const isTaken = (await agentOwner()) === "another hub";
+  if (withAgent && !isTaken) {
+    await runBundle(agentLayout, [
+      ...["install", "--controller-url", url, "--token-file", dataPaths(values.data_dir).localAgentToken],
+      ...(sources.name ? ["--name", values.name] : []),
+      ...["--host", values.host, "--no-mdns"],
+    ]);
+  }
+
+  // Output that is not a person's may be stored, and the link signs in whoever reads it.
+  const link = process.stdout.isTTY
+    ? await runBundle(layout, ["sign-in-link", "--data-dir", values.data_dir])
+    : null;
+  out.result({ version, port, data_dir: values.data_dir, agent: withAgent && !isTaken }, () => {
+    out.line(`pi-controller ${version} is installed and serving on port ${port}.`);
+    if (withAgent && isTaken) {
+      out.line(
+        'The agent on this machine belongs to another hub, and is left alone. To replace it, run "pi-agent uninstall --purge" and install again.',
+      );
+    }
+    out.line(
+      link ? `Sign in (once, within an hour): ${link.trim()}` : "To sign in: sudo pi-controller sign-in-link",
+    );
+  });
+}
+
+/** What the unit's sandbox must allow for these settings. */
+function unitLinesFor({ data_dir, port, ui_port, http_port }: Settings): string[] {
+  const lines: string[] = [];
+  if (data_dir !== layout.defaultDataDir) lines.push("ProtectHome=read-only", `ReadWritePaths=${data_dir}`);
+  if ([port, ui_port, http_port].some((number) => number && number < FIRST_UNPRIVILEGED_PORT)) {
+    lines.push("CapabilityBoundingSet=CAP_NET_BIND_SERVICE", "AmbientCapabilities=CAP_NET_BIND_SERVICE");
+  }
+  return lines;
+}
+
+/** The file is there at once, except on a machine where systemd cannot be told of readiness. */
+async function runningHub(dataDir: string): Promise<RunningHub> {
+  for (let waited = 0; ; waited++) {
+    try {
+      return JSON.parse(await readFile(dataPaths(dataDir).running, "utf8"));
+    } catch {
+      if (waited === START_PATIENCE_S)
+        throw new Error('The hub is not serving. See "journalctl -u pi-controller".');
+      await sleep(1000);
+    }
+  }
+}
+
+async function agentOwner(): Promise<"this hub" | "another hub" | null> {
+  const config = await readTextIfPresent(agentLayout.config);
+  if (config === null) return null;
+  return /^token_file:.*\/local-agent-token\b/m.test(config) ? "this hub" : "another hub";
+}
+
+/** Runs either program from the installed hub's files, which include the agent's. */
+function runBundle({ bundle }: Layout, args: string[]): Promise<string> {
+  return runTool(join(layout.current, "node"), [join(layout.current, bundle), ...args]);
+}
+
+export async function uninstall(
+  command: Command,
+  distDir: string,
+  purge: boolean,
+  out: Output,
+): Promise<void> {
+  requireRootAndSystemd("uninstall");
+  const environment = withInstalledConfig(layout, process.env);
+  const { data_dir } = (await controllerSettings.load(command, ["data_dir"], environment)).values;
+  // A directory that the owner chose is theirs to remove.
+  const keepsData = !purge || data_dir !== layout.defaultDataDir;
+  await changingSystem(async () => {
+    if ((await agentOwner()) === "this hub") {
+      await runTool(process.execPath, [
+        join(distDir, "pi-agent.cjs"),
+        "uninstall",
+        ...(purge ? ["--purge"] : []),
+      ]);
+    }
+    await uninstallService(layout, purge);
+    if (!keepsData) await removeUser(layout);
+  });
+  out.result({ kept_data_dir: keepsData ? data_dir : null }, () =>
+    out.line(
+      keepsData
+        ? `pi-controller is removed. The fleet's data is kept in ${data_dir}.`
+        : "pi-controller is removed, with the fleet's data.",
+    ),
+  );
+}

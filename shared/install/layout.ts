@@ -1,0 +1,44 @@
+export type Program = "pi-agent" | "pi-controller";
+
+export const UNIT_DIR = "/etc/systemd/system";
+
+/** Where an installed program's files are, however it got there. */
+export interface Layout {
+  program: Program;
+  home: string;
+  /** Each version holds `node` and `dist/`. */
+  versions: string;
+  /** A link to the version in use. */
+  current: string;
+  /** The program's bundle, relative to a version. */
+  bundle: string;
+  configDir: string;
+  config: string;
+  defaultDataDir: string;
+  /** On the PATH. */
+  launcher: string;
+  unit: string;
+  unitFile: string;
+  /** What this machine's settings need changed in the unit. */
+  dropIn: string;
+}
+
+export function layoutOf(program: Program): Layout {
+  return {
+    program,
+    home: `/opt/${program}`,
+    versions: `/opt/${program}/versions`,
+    current: `/opt/${program}/current`,
+    bundle: program === "pi-agent" ? "dist/pi-agent.cjs" : "dist/pi-controller.mjs",
+    configDir: `/etc/${program}`,
+    config: `/etc/${program}/config.yaml`,
+    defaultDataDir: `/var/lib/${program}`,
+    launcher: `/usr/local/bin/${program}`,
+    unit: `${program}.service`,
+    unitFile: `${UNIT_DIR}/${program}.service`,
+    dropIn: `${UNIT_DIR}/${program}.service.d/10-install.conf`,
+  };
+}
+
+/** The names in `dist/` that make up the agent. */
+export const AGENT_FILE_NAME = /^pi-agent[\w.-]*$/;

@@ -1,0 +1,142 @@
+import { existsSync } from "node:fs";
+import { chown, mkdir, readFile, rm, rmdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { codeOf, messageOf, UsageError } from "../errors.ts";
+import { readTextIfPresent, writeFileDurably } from "../files.ts";
+import { variablePrefix } from "../settings/variables.ts";
+import { VERSION } from "../version.ts";
+import { type ConfigChanges, changedConfig } from "./config.ts";
+import type { Layout } from "./layout.ts";
+import { runTool, systemctl } from "./system.ts";
+import {
+  addVersion,
+  currentVersion,
+  type ProgramFiles,
+  removeVersionsExcept,
+  switchTo,
+  versionId,
+} from "./versions.ts";
+
+export interface Installation {
+  layout: Layout;
+  files: ProgramFiles;
+  changes: ConfigChanges;
+  /** The group that may read the config file, besides root. */
+  groupId: number;
+  /** Lines for the unit's [Service] section. */
+  unitLines: string[];
+}
+
+/** Installs, enables and (re)starts a program, and returns its version's id. If it does not start, what ran before is put back. */
+export async function installService(installation: Installation): Promise<string> {
+  const { layout, files, changes, groupId, unitLines } = installation;
+  const id = versionId(VERSION, files);
+  const earlier = {
+    id: await currentVersion(layout),
+    config: await readTextIfPresent(layout.config),
+    dropIn: await readTextIfPresent(layout.dropIn),
+  };
+  const config = changedConfig(layout, earlier.config, changes);
+  await addVersion(layout, { id, files, node: process.execPath });
+  await mkdir(dirname(layout.launcher), { recursive: true });
+  await writeFileDurably(layout.launcher, launcherScript(layout), 0o755);
+  try {
+    await activate(layout, groupId, { id, config, dropIn: dropInWith(layout, unitLines) });
+  } catch (error) {
+    const cause = (await lastWords(layout)) || messageOf(error);
+    let state = "It is not enabled.";
+    if (earlier.id) {
+      state = await activate(layout, groupId, { ...earlier, id: earlier.id }).then(
+        () => "The earlier version and settings are running again.",
+        () => "The earlier version and settings are back, and do not start either.",
+      );
+    } else {
+      await systemctl("disable", "--now", layout.unit).catch(() => {});
+      await writeOrRemove(layout.config, earlier.config, 0o640, groupId);
+    }
+    throw new Error(`${layout.unit} did not start. ${state} It said:\n${cause}`);
+  }
+  if (earlier.id !== id) await removeVersionsExcept(layout, [id, earlier.id]);
+  return id;
+}
+
+async function activate(
+  layout: Layout,
+  groupId: number,
+  { id, config, dropIn }: { id: string; config: string | null; dropIn: string | null },
+): Promise<void> {
+  await writeOrRemove(layout.config, config, 0o640, groupId);
+  await writeOrRemove(layout.dropIn, dropIn, 0o644, 0);
+  await writeFileDurably(
+    layout.unitFile,
+    await readFile(join(layout.versions, id, "dist", layout.unit)),
+    0o644,
+  );
+  await switchTo(layout, id);
+  await systemctl("enable", layout.unit);
+  await runTool("sync", ["--file-system", layout.unitFile]);
+  await systemctl("restart", layout.unit);
+}
+
+async function writeOrRemove(
+  path: string,
+  text: string | null,
+  mode: number,
+  groupId: number,
+): Promise<void> {
+  if (text === null) return rm(path, { force: true });
+  await mkdir(dirname(path), { recursive: true });
+  await writeFileDurably(path, text, mode);
+  await chown(path, 0, groupId);
+}
+
+function launcherScript({ program, config, current, bundle }: Layout): string {
+  const variable = `${variablePrefix(program)}CONFIG`;
+  return `#!/bin/sh
+if [ -z "$${variable}" ] && [ -r ${config} ]; then export ${variable}=${config}; fi
+exec ${current}/node ${current}/${bundle} "$@"
+`;
+}
+
+function dropInWith({ program, current, bundle, config }: Layout, unitLines: string[]): string | null {
+  // Without Perl there is no socket to systemd, and so neither readiness nor a watchdog.
+  const withoutPerl = [
+    "Type=exec",
+    "WatchdogSec=0",
+    "ExecStart=",
+    `ExecStart=${current}/node ${current}/${bundle} --config ${config}`,
+  ];
+  const lines = [...unitLines, ...(existsSync("/usr/bin/perl") ? [] : withoutPerl)];
+  if (lines.length === 0) return null;
+  return [`# "${program} install" overwrites this file.`, "[Service]", ...lines, ""].join("\n");
+}
+
+async function lastWords({ program }: Layout): Promise<string> {
+  const args = [`--identifier=${program}`, "--lines=5", "--since=-10min", "--output=cat", "--quiet"];
+  return (await runTool("journalctl", args).catch(() => "")).trim();
+}
+
+/** Safe to repeat, and after an install that failed half-way. */
+export async function uninstallService(layout: Layout, purge: boolean): Promise<void> {
+  if (existsSync(layout.unitFile)) await systemctl("disable", "--now", layout.unit);
+  const kept = purge ? [] : [layout.configDir, layout.defaultDataDir];
+  const { unitFile, dropIn, launcher, home, configDir, defaultDataDir } = layout;
+  for (const path of [unitFile, dropIn, launcher, home, configDir, defaultDataDir]) {
+    if (!kept.includes(path)) await rm(path, { recursive: true, force: true });
+  }
+  // It stays if it holds the owner's own overrides.
+  await rmdir(dirname(dropIn)).catch(() => {});
+  await systemctl("daemon-reload");
+  await systemctl("reset-failed", layout.unit).catch(() => {});
+}
+
+/** Runs work that writes to the system, with the modes that it asks for whatever the caller's umask. */
+export async function changingSystem<T>(work: () => Promise<T>): Promise<T> {
+  process.umask(0o022);
+  try {
+    return await work();
+  } catch (error) {
+    const remedy = { EROFS: "Remount the disk read-write", ENOSPC: "Free some space" }[codeOf(error) ?? ""];
+    throw remedy ? new UsageError(`${messageOf(error)}. ${remedy}, and run this again.`) : error;
+  }
+}
