@@ -12,8 +12,15 @@ import { resetDataDir } from "./data-dir.ts";
 import { addInstallCommands } from "./install/commands.ts";
 import { agentSettings, loadAgentSettings } from "./settings.ts";
 
-// The agent mostly sleeps. An optimising compiler and a growing nursery would only cost it megabytes.
-const LEAN_V8_FLAGS = ["--no-opt", "--semi-space-growth-factor=1"];
+// The agent mostly sleeps. Compilers and a growing heap would only cost it megabytes.
+const LEAN_V8_FLAGS = [
+  "--no-opt",
+  "--no-sparkplug",
+  "--optimize-for-size",
+  "--semi-space-growth-factor=1",
+  // Node 22 turned this compiler on, and older builds may not know the flag.
+  ...(Number.parseInt(process.versions.node, 10) >= 22 ? ["--no-maglev"] : []),
+];
 
 async function run(_options: unknown, command: Command): Promise<void> {
   const stop = new AbortController();
