@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { type Agent, type Hub, startAgent, startHub } from "../support/programs.ts";
-import { agentNames, expectToObey, fleetFingerprint, hubAndPorch } from "./harness/fleet.ts";
+import { callerNames, expectToObey, fleetFingerprint, hubAndPorch } from "./harness/fleet.ts";
 import { namespaces, requires } from "./harness/requires.ts";
 
 requires(namespaces);
@@ -8,7 +8,7 @@ requires(namespaces);
 /** The agent names the key that it met, and the hub never hears who called. */
 async function expectToShun(agent: Agent, stranger: Hub): Promise<void> {
   await agent.process.waitForOutput(new RegExp((await fleetFingerprint(stranger)).slice(0, 12)));
-  expect(await agentNames(stranger.api)).toEqual([]);
+  expect(await callerNames(stranger.api)).toEqual([]);
 }
 
 test("a Pi with another fleet's token tells this hub nothing", async () => {

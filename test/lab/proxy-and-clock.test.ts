@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { AGENT_BUNDLE, enrolAgent, startAgent, startHub } from "../support/programs.ts";
 import { makeCertificate } from "./harness/certificate.ts";
-import { agentNames, expectToObey, fleetFingerprint, hubAndPorch, waitForWarning } from "./harness/fleet.ts";
+import { callerNames, expectToObey, fleetFingerprint, hubAndPorch, waitForWarning } from "./harness/fleet.ts";
 import { nginx, startNginx } from "./harness/nginx.ts";
 import { namespaces, program, requires } from "./harness/requires.ts";
 import { faketime, in1970 } from "./harness/wrong-clock.ts";
@@ -42,7 +42,7 @@ describe("behind nginx, which has a certificate of its own", () => {
     const { lab, hub, hubHost, porch } = await hubAndPorch();
     const first = await startNginx(hubHost, hub.url);
     const agent = startAgent({ on: porch, url: first.url });
-    await hub.api.approve((await hub.api.waitForNode("porch", { status: "discovered" })).id);
+    await hub.api.approve((await hub.api.waitForNode("porch", { connected: true })).id);
     await expectToObey(hub.api, porch);
 
     // The same address now leads to another fleet's hub.
@@ -50,7 +50,7 @@ describe("behind nginx, which has a certificate of its own", () => {
     await first.process.stop();
     const misdirected = await startNginx(hubHost, other.url);
     await agent.process.waitForOutput(new RegExp((await fleetFingerprint(other)).slice(0, 12)));
-    expect(await agentNames(other.api)).toEqual([]);
+    expect(await callerNames(other.api)).toEqual([]);
 
     // The right hub again, behind a new certificate.
     await misdirected.process.stop();

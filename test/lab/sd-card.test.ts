@@ -75,8 +75,8 @@ describe("an idle fleet", () => {
   test("writes nothing to disk and starts no process for its heartbeats", async () => {
     const { hub, porch } = await hubAndPorch();
     const agent = await enrolAgent(hub, { on: porch });
-    // Let the work of a first start end: the inventory is gathered once, by a child.
-    await hub.api.waitForNode("porch", { inventory: { disks: expect.any(Array) } });
+    // Let the work of a first start end: a child gathers the inventory, and the hub hears the announcement.
+    await hub.api.waitForNode("porch", { inventory: { disks: expect.any(Array) }, discovery_method: "mdns" });
     await setHeartbeatInterval(hub.api, "porch", 2);
     await waitForHeartbeats(hub.api, "porch", 2);
 

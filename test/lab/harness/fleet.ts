@@ -50,3 +50,8 @@ export async function fleetFingerprint(hub: Hub): Promise<string> {
 export async function agentNames(api: HubClient): Promise<string[]> {
   return (await api.nodes("node_type=agent")).map((node) => node.name).sort();
 }
+
+/** The agents that have introduced themselves. A hub also lists those that it merely overhears on mDNS. */
+export async function callerNames(api: HubClient): Promise<string[]> {
+  return (await api.nodes()).filter((node) => node.key_fingerprint !== null).map((node) => node.name);
+}
