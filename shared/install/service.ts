@@ -40,10 +40,11 @@ export async function installService(installation: Installation): Promise<string
   await addVersion(layout, { id, files, node: process.execPath });
   await mkdir(dirname(layout.launcher), { recursive: true });
   await writeFileDurably(layout.launcher, launcherScript(layout), 0o755);
+  const startedAt = Date.now();
   try {
     await activate(layout, groupId, { id, config, dropIn: dropInWith(layout, unitLines) });
   } catch (error) {
-    const cause = (await lastWords(layout)) || messageOf(error);
+    const cause = (await lastWords(layout, startedAt)) || messageOf(error);
     let state = "It is not enabled.";
     if (earlier.id) {
       state = await activate(layout, groupId, { ...earlier, id: earlier.id }).then(
@@ -111,8 +112,15 @@ function dropInWith({ program, current, bundle, config }: Layout, unitLines: str
   return [`# "${program} install" overwrites this file.`, "[Service]", ...lines, ""].join("\n");
 }
 
-async function lastWords({ program }: Layout): Promise<string> {
-  const args = [`--identifier=${program}`, "--lines=5", "--since=-10min", "--output=cat", "--quiet"];
+async function lastWords({ program }: Layout, sinceMs: number): Promise<string> {
+  await runTool("journalctl", ["--sync"]).catch(() => {});
+  const args = [
+    `--identifier=${program}`,
+    "--lines=5",
+    `--since=@${sinceMs / 1000}`,
+    "--output=cat",
+    "--quiet",
+  ];
   return (await runTool("journalctl", args).catch(() => "")).trim();
 }
 

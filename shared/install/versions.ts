@@ -2,8 +2,6 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import {
   chmod,
-  chown,
-  copyFile,
   link,
   mkdir,
   mkdtemp,
@@ -18,6 +16,7 @@ import { basename, dirname, join } from "node:path";
 import { messageOf } from "../errors.ts";
 import { syncPath, writeFileDurably } from "../files.ts";
 import type { Layout } from "./layout.ts";
+import { plainNode } from "./plain-node.ts";
 import { runTool } from "./system.ts";
 
 const SYSTEM_NODE = /^(\/usr(\/local)?)?\/bin\/node(js)?$/;
@@ -96,11 +95,7 @@ async function placeNode(source: string, target: string): Promise<void> {
     ))
   )
     return;
-  await copyFile(source, target);
-  // Run as root, the copy keeps the owner of its source.
-  await chown(target, 0, 0);
-  await chmod(target, 0o755);
-  await syncPath(target);
+  await writeFileDurably(target, plainNode(source), 0o755);
 }
 
 export async function switchTo(layout: Layout, id: string): Promise<void> {
