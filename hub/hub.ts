@@ -88,6 +88,7 @@ async function assemble(
     name: settings.name,
     nodeId: settings.node_id,
     ipAddress: reachableHost(settings.host),
+    announced: settings.mdns,
     hardware,
   };
   const { id: localId, node_id } = await registerLocalNode(storage, audit, machine, timestamp(clock));

@@ -13,6 +13,8 @@ export interface LocalMachine {
   nodeId: string | null;
   ipAddress: string;
   hardware: Hardware;
+  /** Whether the hub announces itself by mDNS. Nobody added it by hand, so it is never `manual`. */
+  announced: boolean;
 }
 
 /** The hub lists itself, as a ready controller. */
@@ -33,7 +35,7 @@ export async function registerLocalNode(
       (holder?.node_type === "controller" ? holder : undefined);
     if (holder && holder !== known)
       throw new UsageError(`The node ${holder.name} has the id ${node_id}. Give another --node-id.`);
-    const base = known ?? blankNode(tx.nextId(nodeRecords), "manual", now);
+    const base = known ?? blankNode(tx.nextId(nodeRecords), machine.announced ? "mdns" : "api", now);
     const node: NodeRecord = {
       ...withHardware(tx, withReportedName(tx, base, machine.name), machine.hardware),
       node_id,

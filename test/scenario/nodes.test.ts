@@ -51,7 +51,8 @@ describe("nodes added by hand", () => {
 
     expect(await names(hub, "node_type=controller")).toEqual(["hub"]);
     expect(await names(hub, "status=active&role=master")).toEqual(["hub"]);
-    expect(await names(hub, "node_type=generic&discovery_method=manual")).toEqual(["remote-pi", "pi-9"]);
+    expect(await names(hub, "node_type=generic&discovery_method=mdns")).toEqual(["pi-10"]);
+    expect(await names(hub, "discovery_method=manual")).toEqual(["remote-pi", "pi-9"]);
     expect(await names(hub, "tag=a&tag=b")).toEqual(["pi-10"]);
     expect(await names(hub, "q=DC:A6:32:00")).toEqual(["pi-9"]);
     expect(await names(hub, "tag=a&sort=name")).toEqual(["pi-9", "pi-10"]);
