@@ -4,6 +4,7 @@ import { addApprove } from "./commands/approve.ts";
 import { addAudit } from "./commands/audit.ts";
 import { addBackup } from "./commands/backup.ts";
 import { addCluster } from "./commands/cluster.ts";
+import { addDiscovery } from "./commands/discovery.ts";
 import { addJobs } from "./commands/jobs.ts";
 import { addNodes } from "./commands/nodes.ts";
 import { addRestore } from "./commands/restore.ts";
@@ -16,6 +17,7 @@ import { addUsers } from "./commands/users.ts";
 /** In the order of the help. */
 const COMMANDS = [
   addNodes,
+  addDiscovery,
   addToken,
   addApprove,
   addRun,

@@ -45,6 +45,7 @@ const NODE_STATES: Record<NodeStatus, State> = {
 };
 
 export function nodeState(node: Node): State {
+  if (node.stale && node.status === "discovered") return { label: "Stale", tone: "quiet" };
   const isActive = node.status === "ready" && node.node_type === "controller";
   return isActive ? { label: "Active", tone: "good" } : NODE_STATES[node.status];
 }

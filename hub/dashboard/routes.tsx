@@ -5,6 +5,7 @@ import { ApiTokensPage } from "./pages/api-tokens.tsx";
 import { AuditPage } from "./pages/audit.tsx";
 import { BackupPage } from "./pages/backup.tsx";
 import { ClustersPage } from "./pages/clusters.tsx";
+import { DiscoveryPage } from "./pages/discovery.tsx";
 import { JobPage } from "./pages/job.tsx";
 import { JobsPage } from "./pages/jobs.tsx";
 import { JoinTokensPage } from "./pages/join-tokens.tsx";
@@ -21,6 +22,7 @@ const ROUTES: Record<string, (id: number) => VNode> = {
   "/jobs": () => <JobsPage />,
   "/jobs/:id": (id) => <JobPage id={id} />,
   "/clusters": () => <ClustersPage />,
+  "/discovery": () => <DiscoveryPage />,
   "/account": () => <AccountPage />,
   "/admin/users": () => <UsersPage />,
   "/admin/api-tokens": () => <ApiTokensPage />,

@@ -70,6 +70,7 @@ test("a viewer sees the fleet, but no action, command or admin page", async () =
     "Nodes",
     "Jobs",
     "Clusters",
+    "Discovery",
   ]);
 
   await page.getByRole("link", { name: "porch" }).click();

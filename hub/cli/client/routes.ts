@@ -1,6 +1,7 @@
 import type * as z from "zod";
 import type { auditRoutes, sessionRoutes, tokenRoutes, userRoutes } from "../../api/contract/access.ts";
 import type { clusterRoutes } from "../../api/contract/clusters.ts";
+import type { discoveryRoutes } from "../../api/contract/discovery.ts";
 import type { jobRoutes } from "../../api/contract/jobs.ts";
 import type { nodeRoutes } from "../../api/contract/nodes.ts";
 import type * as contract from "../../api/contract/route.ts";
@@ -15,6 +16,7 @@ type Members<Group> = Group[keyof Group];
 type AnyRoute =
   | Members<typeof auditRoutes>
   | Members<typeof clusterRoutes>
+  | Members<typeof discoveryRoutes>
   | Members<typeof jobRoutes>
   | Members<typeof nodeRoutes>
   | Members<typeof sessionRoutes>

@@ -36,7 +36,9 @@ function show(out: Output, node: Node): void {
     "Connects from": node.remote_address,
     MAC: node.mac_address,
     Found: `${moment(node.discovered_at)} by ${node.discovery_method}`,
-    "Last seen": ago(node.last_seen),
+    "Last seen": node.stale
+      ? { text: `${ago(node.last_seen)} (stale)`, tone: "warning" }
+      : ago(node.last_seen),
     Heartbeat: node.key_fingerprint && `every ${node.heartbeat_interval_s}s`,
     "Agent version": node.agent_version,
     "Hub version": node.controller_version,

@@ -11,6 +11,7 @@ import { addNodesRemove } from "./nodes-remove.ts";
 import { addNodesReplace } from "./nodes-replace.ts";
 import { addNodesSet } from "./nodes-set.ts";
 import { addNodesShow } from "./nodes-show.ts";
+import { addNodesTest } from "./nodes-test.ts";
 
 const SORTS: typeof NODE_SORTS = ["id", "name", "status", "last_seen"];
 
@@ -39,6 +40,7 @@ const COLUMNS: Columns<Node> = {
   NOTES: (node) => {
     const notes = [
       ...(awaitsApproval(node) ? ["awaits approval"] : []),
+      ...(node.stale ? ["stale"] : []),
       ...node.warnings.map(({ code }) => code),
     ];
     return notes.length > 0 ? { text: notes.join(","), tone: "warning" } : null;
@@ -48,7 +50,8 @@ const COLUMNS: Columns<Node> = {
 export function addNodes(program: Command): void {
   const nodes = defineListing(program, "nodes", "List, add, change and remove nodes");
   defineListing(nodes, "list", "List nodes (the default)");
-  for (const add of [addNodesShow, addNodesAdd, addNodesSet, addNodesRemove, addNodesReplace]) add(nodes);
+  for (const add of [addNodesShow, addNodesAdd, addNodesTest, addNodesSet, addNodesRemove, addNodesReplace])
+    add(nodes);
 }
 
 function defineListing(parent: Command, usage: string, summary: string): Command {

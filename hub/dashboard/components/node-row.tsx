@@ -4,7 +4,7 @@ import { percentOf } from "../format.ts";
 import { useIdentity } from "../hooks/use-hub.ts";
 import type { Selection } from "../hooks/use-selection.ts";
 import { hasGpio, nodeState, nodeVersion, warningTitle } from "../labels.ts";
-import { awaitsApproval, hasAgent, mayApprove } from "../permissions.ts";
+import { awaitsApproval, hasAgent, isOperator, mayApprove } from "../permissions.ts";
 import { Gauge } from "./gauge.tsx";
 import { Icon } from "./icon.tsx";
 import { NodeBadges, NodeIcon, TagLinks } from "./node-badges.tsx";
@@ -16,9 +16,10 @@ interface Props {
   cluster: string | undefined;
   selection: Selection | null;
   onApprove(): void;
+  onTest(): void;
 }
 
-export function NodeRow({ node, cluster, selection, onApprove }: Props): VNode {
+export function NodeRow({ node, cluster, selection, onApprove, onTest }: Props): VNode {
   const href = `/nodes/${node.id}`;
   return (
     <tr class={selection?.has(node) ? "selected" : undefined}>
@@ -54,7 +55,7 @@ export function NodeRow({ node, cluster, selection, onApprove }: Props): VNode {
       <td class="state">
         <Status state={nodeState(node)} />
       </td>
-      <Readings node={node} onApprove={onApprove} />
+      <Readings node={node} onApprove={onApprove} onTest={onTest} />
       <td class="detail" data-label="Cluster">
         {cluster}
       </td>
@@ -69,7 +70,7 @@ export function NodeRow({ node, cluster, selection, onApprove }: Props): VNode {
 }
 
 /** Three gauges, or in their place the reason why there are none. */
-function Readings({ node, onApprove }: Pick<Props, "node" | "onApprove">): VNode {
+function Readings({ node, onApprove, onTest }: Pick<Props, "node" | "onApprove" | "onTest">): VNode {
   const user = useIdentity();
   const { metrics, last_seen } = node;
   if (awaitsApproval(node)) {
@@ -88,6 +89,14 @@ function Readings({ node, onApprove }: Pick<Props, "node" | "onApprove">): VNode
     return (
       <td class="no-readings" colSpan={3}>
         {!hasAgent(node) && "No agent"}
+        {!hasAgent(node) && !node.is_local && isOperator(user) && (
+          <>
+            {" "}
+            <button type="button" class="small" onClick={onTest}>
+              Test Connection
+            </button>
+          </>
+        )}
         {hasAgent(node) && last_seen && (
           <>
             Last seen <RelativeTime time={last_seen} />

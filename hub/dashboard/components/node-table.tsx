@@ -1,6 +1,8 @@
 import type { VNode } from "preact";
 import type { Cluster } from "../../api/contract/clusters.ts";
 import type { Node } from "../../api/contract/nodes.ts";
+import { TestConnectionDialog } from "../dialogs/test-connection.tsx";
+import { useDialog } from "../hooks/use-dialog.ts";
 import { useLocation } from "../hooks/use-location.tsx";
 import type { Selection } from "../hooks/use-selection.ts";
 import { sortIn } from "./node-filters.tsx";
@@ -15,6 +17,7 @@ interface Props {
 }
 
 export function NodeTable({ nodes, clusters, selection, onApprove }: Props): VNode {
+  const [dialog, open] = useDialog();
   const selected = nodes.filter((node) => selection?.has(node)).length;
   return (
     <div class="table-frame">
@@ -51,10 +54,12 @@ export function NodeTable({ nodes, clusters, selection, onApprove }: Props): VNo
               cluster={clusters.find(({ id }) => id === node.cluster_id)?.name}
               selection={selection}
               onApprove={() => onApprove(node)}
+              onTest={() => open((close) => <TestConnectionDialog node={node} onClose={close} />)}
             />
           ))}
         </tbody>
       </table>
+      {dialog}
     </div>
   );
 }

@@ -39,6 +39,9 @@ export function TopBar(): VNode {
         <a href="/clusters" aria-current={current("clusters")}>
           Clusters
         </a>
+        <a href="/discovery" aria-current={current("discovery")}>
+          Discovery
+        </a>
         {isAdmin(user) && (
           <a href="/admin/users" aria-current={current("admin")}>
             Admin

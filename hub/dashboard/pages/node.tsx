@@ -17,6 +17,7 @@ import { ConfigureNodeDialog } from "../dialogs/configure-node.tsx";
 import { RemoveNodesDialog } from "../dialogs/remove-nodes.tsx";
 import { ReplaceNodeDialog } from "../dialogs/replace-node.tsx";
 import { RunCommandDialog } from "../dialogs/run-command.tsx";
+import { TestConnectionDialog } from "../dialogs/test-connection.tsx";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { useIdentity } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
@@ -69,6 +70,7 @@ function NodeHeader({ node }: { node: Node }): VNode {
   const replace = (): void => open((close) => <ReplaceNodeDialog node={node} onClose={close} />);
   const approve = (): void => open((close) => <ApproveDialog nodes={[node]} onClose={close} />);
   const run = (): void => open((close) => <RunCommandDialog nodes={[node]} onClose={close} />);
+  const test = (): void => open((close) => <TestConnectionDialog node={node} onClose={close} />);
   const remove = (): void =>
     open((close) => <RemoveNodesDialog nodes={[node]} onDone={() => navigate("/")} onClose={close} />);
   return (
@@ -90,6 +92,11 @@ function NodeHeader({ node }: { node: Node }): VNode {
         {mayReplaceWith(user, node) && (
           <button type="button" onClick={replace}>
             Replace another Pi
+          </button>
+        )}
+        {isOperator(user) && !node.is_local && !node.connected && (
+          <button type="button" onClick={test}>
+            Test Connection
           </button>
         )}
         {isOperator(user) && (
@@ -125,6 +132,12 @@ function NodeNotices({ node }: { node: Node }): VNode {
         <Notice tone="quiet" icon="agent">
           <strong>No agent runs here.</strong> For live readings and commands, run the command from “Add a Pi”
           on this machine.
+        </Notice>
+      )}
+      {node.stale && node.last_seen && (
+        <Notice tone="warn">
+          <strong>It has vanished from this address.</strong> Last seen <RelativeTime time={node.last_seen} />
+          . It returns by itself once it is seen again.
         </Notice>
       )}
       {node.status === "not_ready" && (
