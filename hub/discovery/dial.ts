@@ -36,8 +36,12 @@ export async function addressesOf(host: string, options: DialOptions): Promise<s
   if (isIP(host)) return [host];
   if (isLoopback(host)) return ["127.0.0.1", "::1"];
   // Even the question would leave the machine.
-  if (isOutOfBounds(host, options)) return [];
-  const found = await lookup(host, { all: true }).catch(() => []);
+  if (isOutOfBounds(host, options) || options.signal.aborted) return [];
+  // A look-up cannot be cancelled, only left behind.
+  const done = new AbortController();
+  const stopped = once(options.signal, "abort", { signal: done.signal }).then(() => []);
+  const found = await Promise.race([lookup(host, { all: true }), stopped]).catch(() => []);
+  done.abort();
   return [...new Set(found.sort((a, b) => a.family - b.family).map(({ address }) => address))];
 }
 
