@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { dirname } from "node:path";
 import { readHardware } from "../shared/board/hardware.ts";
 import type { Clock } from "../shared/clock.ts";
 import { messageOf, UsageError } from "../shared/errors.ts";
@@ -24,6 +25,7 @@ import { LocalMachine } from "./local-machine.ts";
 import { readBootId } from "./probes/boot-id.ts";
 import { storageKind } from "./probes/storage.ts";
 import type { AgentSettings } from "./settings.ts";
+import { Updater } from "./update/updater.ts";
 
 const NOTHING_TO_JOIN =
   "This agent only announces itself, since it cannot tell its hub from a stranger's. Give it --token or --controller-url";
@@ -94,8 +96,10 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
       inventoryBundle,
       clock,
     });
+    const updater = new Updater({ distDir: dirname(inventoryBundle), clock, log });
     const commands = new CommandRunner({
-      handlers: { exec: createExecHandler(clock, environment) },
+      handlers: { exec: createExecHandler(clock, environment), update_agent: updater.update },
+      resumers: { update_agent: updater.resume },
       journal: new DiskJournal({ directories: journalDirectories(dataDir, environment), durable, bootId }),
       clock,
       log,
@@ -118,6 +122,7 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
     const discovery = mdns && useMdns(mdns, { identity, machine, clock });
     const onState = (state: LinkState): void => {
       discovery?.onState(state);
+      if (state === "approved") updater.connected();
       service.setStatus(LINK_STATUS[state]);
     };
     await Promise.all([

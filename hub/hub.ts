@@ -26,6 +26,7 @@ import { nodeRecords } from "./nodes/node-record.ts";
 import { NodeViews } from "./nodes/node-views.ts";
 import { Registry } from "./nodes/registry.ts";
 import { removedClues, revokedKeys } from "./nodes/removal.ts";
+import { agentUpdateCargo } from "./provisioning/agent-update.ts";
 import { Serving } from "./serving.ts";
 import type { ServerSettings, SettingSources } from "./settings.ts";
 import { assembleDiscovery } from "./start-discovery.ts";
@@ -146,6 +147,7 @@ async function assemble(
     renewCertificates: () => serving.renew(),
   });
   addNodeRoutes(api, { store, registry, views });
+  jobs.addCargo("update_agent", agentUpdateCargo(distDir));
   addJobRoutes(api, jobs);
   addClusterRoutes(api, clusters);
   const port = (): number => serving.port;

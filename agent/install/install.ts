@@ -14,6 +14,7 @@ import { IdentityFile } from "../identity/identity-file.ts";
 import { readTokenFile } from "../identity/join-token.ts";
 import { storageKind } from "../probes/storage.ts";
 import { agentSettings, loadAgentSettings } from "../settings.ts";
+import { disarmRollback } from "../update/rollback.ts";
 
 const layout = layoutOf("pi-agent");
 
@@ -35,6 +36,8 @@ export async function install(command: Command, distDir: string): Promise<void> 
     if (token && isNewToken) {
       changes.set("token", null).set("token_file", await keepToken(token.text, values.token_file));
     }
+    // An update that is on trial would undo this install.
+    await disarmRollback();
     return installService({
       layout,
       files: await readAgentFiles(distDir),
@@ -76,6 +79,7 @@ export async function uninstall(command: Command, purge: boolean): Promise<void>
     withInstalledConfig(layout, process.env),
   );
   await changingSystem(async () => {
+    await disarmRollback();
     await uninstallService(layout, purge);
     if (!purge) return;
     // A directory that the owner chose may hold other things, so only the agent's own files go.

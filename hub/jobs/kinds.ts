@@ -29,6 +29,7 @@ const SUMMARIES: { [Kind in JobKind]: (params: ParamsOf<Kind>) => string } = {
     `${capitalised(action)} ${counted(keys.length, "SSH key")} ${action === "set" ? "as the only access " : ""}for ${user}`,
   reboot: () => "Reboot",
   shutdown: () => "Shut down",
+  update_agent: () => "Update the agent",
 };
 
 /** One line that says what a job does. */

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
-import { createReadStream, createWriteStream } from "node:fs";
+import { createWriteStream } from "node:fs";
 import { rm, stat } from "node:fs/promises";
-import { createRequire } from "node:module";
 import { basename, join } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { plainNode } from "../../shared/install/plain-node.ts";
 import { ARCHITECTURES, type Architecture, type Runtime } from "../api/contract/runtimes.ts";
 import { type ElfNeeds, readElfNeeds, uncommonLibraries } from "./elf.ts";
 import { isNewEnough, MIN_NODE, NODE_ARCH_NAMES } from "./platform.ts";
@@ -18,15 +18,11 @@ export async function identityOf(file: string): Promise<string> {
 }
 
 export function executableOf({ source, file }: Pick<Runtime, "source" | "file">): AsyncIterable<Buffer> {
-  return source === "own"
-    ? createReadStream(file, { highWaterMark: 2 ** 20 })
-    : readFromTarball(file, /^(\.\/)?[^/]+\/bin\/node$/);
+  return source === "own" ? plainNode(file) : readFromTarball(file, /^(\.\/)?[^/]+\/bin\/node$/);
 }
 
 /** The Node that runs this hub. It throws the reason if that would not run on another machine. */
 export async function describeOwnNode(): Promise<Runtime> {
-  const sea: { isSea(): boolean } = createRequire(process.execPath)("node:sea");
-  if (sea.isSea()) throw new Error("it is a single executable, which runs nothing but the hub");
   const needs = await readElfNeeds(process.execPath);
   if (needs.cpu === "other") throw new Error("no Pi has its CPU");
   const isArmv6 = "arm_version" in process.config.variables && process.config.variables.arm_version === "6";

@@ -118,6 +118,17 @@ const SshKeysParams = z.object({
   timeout_s: timeout(60),
 });
 
+export const UpdateOptions = z.object({
+  /** How long the new version has to reconnect, before the node goes back to the old one. */
+  rollback_after_s: z._default(z.int().check(z.minimum(10), z.maximum(3600)), 60),
+  /** For the download. */
+  timeout_s: timeout(DEFAULT_TIMEOUT_S),
+});
+const UpdateParams = z.extend(UpdateOptions, {
+  version: matching(/^v[\w.+-]{1,100}$/, "must name a build, such as v1.2.3-0123456789ab"),
+  ...FileDigest.shape,
+});
+
 /** Every kind of command, with its parameters. An agent announces those that it has a handler for. */
 export const COMMAND_PARAMS = {
   exec: ExecParams,
@@ -129,6 +140,7 @@ export const COMMAND_PARAMS = {
   ssh_keys: SshKeysParams,
   reboot: z.object({ timeout_s: timeout(DEFAULT_TIMEOUT_S) }),
   shutdown: z.object({ timeout_s: timeout(60) }),
+  update_agent: UpdateParams,
 };
 export type CommandKind = keyof typeof COMMAND_PARAMS;
 export type CommandParams<Kind extends CommandKind> = z.infer<(typeof COMMAND_PARAMS)[Kind]>;

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type * as mini from "zod/mini";
-import { COMMAND_PARAMS, FetchParams, PushTarget } from "../../../shared/protocol/commands.ts";
+import { COMMAND_PARAMS, FetchParams, PushTarget, UpdateOptions } from "../../../shared/protocol/commands.ts";
 import { Id } from "./route.ts";
 
 /** Agents ignore unknown fields, but a caller's misspelt one must be refused. */
@@ -25,6 +25,7 @@ export const JOB_PARAMS = {
   ssh_keys: strict(COMMAND_PARAMS.ssh_keys),
   reboot: z.prefault(strict(COMMAND_PARAMS.reboot), {}),
   shutdown: z.prefault(strict(COMMAND_PARAMS.shutdown), {}),
+  update_agent: z.prefault(strict(UpdateOptions), {}),
 };
 export type JobKind = keyof typeof JOB_PARAMS;
 export type ParamsOf<Kind extends JobKind> = z.output<(typeof JOB_PARAMS)[Kind]>;
