@@ -152,7 +152,10 @@ async function assemble(
   addClusterRoutes(api, clusters);
   const port = (): number => serving.port;
   const discovery = assembleDiscovery({ settings, api, store, liveness, localId, info, port, clock, log });
-  const provisioning = assembleProvisioning({ settings, distDir, api, store, auth, log });
+  const provisioning = assembleProvisioning({
+    ...{ settings, distDir, api, store, auth, jobs },
+    ...{ liveness, localId, port, clock, log },
+  });
   await api.ready();
   await serving.open(sources.ui_port === undefined);
 
@@ -164,7 +167,7 @@ async function assemble(
   clusters.onChange(signal, (id) => api.publish("clusters", id));
   const work = [
     discovery.announce(signal),
-    lead([gateway, liveness, discovery, jobs, clusters, auth], signal),
+    lead([gateway, liveness, discovery, jobs, provisioning, clusters, auth], signal),
     serving.run(signal),
   ];
   const failure = Promise.all(work).then(() => {});

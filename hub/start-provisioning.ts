@@ -1,9 +1,19 @@
+import { isIP } from "node:net";
+import type { Clock } from "../shared/clock.ts";
 import type { Logger } from "../shared/log.ts";
+import { isWildcard } from "./addresses.ts";
 import type { Router } from "./api/handler.ts";
+import { addProvisioningRoutes } from "./api/routes/provisioning.ts";
 import { addRuntimeRoutes } from "./api/routes/runtimes.ts";
 import type { Auth } from "./auth/auth.ts";
 import { dataPaths } from "./data-dir.ts";
+import { probeSourceOf } from "./discovery/dial.ts";
+import type { Jobs } from "./jobs/jobs.ts";
+import { type LeaderService, lead } from "./leader.ts";
+import type { Liveness } from "./nodes/liveness.ts";
+import { OwnHubs } from "./provisioning/own-hubs.ts";
 import { ProgramArchives } from "./provisioning/program-archives.ts";
+import { Provisioner } from "./provisioning/provisioner.ts";
 import { Runtimes } from "./provisioning/runtimes.ts";
 import type { ServerSettings } from "./settings.ts";
 import type { Store } from "./store/store.ts";
@@ -14,10 +24,15 @@ interface ProvisioningDeps {
   api: Router;
   store: Store;
   auth: Auth;
+  jobs: Jobs;
+  liveness: Liveness;
+  localId: number;
+  port(): number;
+  clock: Clock;
   log: Logger;
 }
 
-export interface Provisioning {
+export interface Provisioning extends LeaderService {
   archives: ProgramArchives;
   runtimes: Runtimes;
 }
@@ -30,5 +45,14 @@ export function assembleProvisioning(deps: ProvisioningDeps): Provisioning {
   const mirror = settings.node_mirror === "none" ? null : settings.node_mirror;
   const runtimes = new Runtimes({ paths, mirror, release: settings.node_release, log });
   addRuntimeRoutes(api, { store, audit: auth.audit, runtimes, archives });
-  return { archives, runtimes };
+
+  // A Pi is told the address that the SSH connection left from, so that must be one that the hub listens on.
+  const localAddress =
+    probeSourceOf(settings.host) ??
+    (isIP(settings.host) && !isWildcard(settings.host) ? settings.host : undefined);
+  const publicUrl = settings.public_url;
+  const provisioner = new Provisioner({ ...deps, runtimes, archives, localAddress, publicUrl });
+  const ownHubs = new OwnHubs({ ...deps, localAddress });
+  addProvisioningRoutes(api, provisioner);
+  return { archives, runtimes, run: (signal) => lead([provisioner, ownHubs], signal) };
 }

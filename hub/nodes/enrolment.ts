@@ -7,6 +7,7 @@ import type { Reader } from "../store/collection.ts";
 import type { Store } from "../store/store.ts";
 import type { Transaction } from "../store/transaction.ts";
 import { absorbDuplicates } from "./absorption.ts";
+import { takeIntendedNode } from "./intended-node.ts";
 import { isCaredFor, isIdentified, isKeyless, isOtherBoard, matchingNodes, survivorOf } from "./matching.ts";
 import { blankNode, type NodeRecord, nodeRecords } from "./node-record.ts";
 import {
@@ -97,7 +98,16 @@ export class Enrolment {
     const verdict = hello.token === undefined ? NO_TOKEN : joinTokens.inspect(tx, hello.token);
     const rejection = known ? null : rejectNewKey(tx, hello.public_key, verdict);
     if (rejection) return rejection;
-    const base = withReportedName(tx, known ?? nodeForNewKey(tx, hello, now), hello.facts.name);
+    const intended = verdict.valid && takeIntendedNode(tx, verdict.token.id, known, now);
+    const node: NodeRecord = intended
+      ? {
+          ...withKey(intended, hello.public_key),
+          node_type: "agent",
+          controller_version: null,
+          own_hub: null,
+        }
+      : (known ?? nodeForNewKey(tx, hello, now));
+    const base = withReportedName(tx, node, hello.facts.name);
     const actor = { kind: "agent", name: base.name } as const;
     const details = { id: base.id, key_fingerprint: base.key_fingerprint };
     if (!verdict.valid) {

@@ -18,7 +18,7 @@ export const isKeyless = (node: NodeRecord): boolean => !node.public_key && !nod
 
 /** A person has named it or is setting it up, so no hint may make it vanish. */
 export const isCaredFor = (node: NodeRecord): boolean =>
-  node.reported_name === null || node.status === "provisioning";
+  node.reported_name === null || node.status === "provisioning" || Boolean(node.own_hub);
 
 /** The nodes that may be this machine, by the strongest clue first. Anyone can claim a clue. */
 export function matchingNodes(reader: Reader, clues: Clues): NodeRecord[] {

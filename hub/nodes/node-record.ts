@@ -2,8 +2,20 @@ import type { Hardware, Inventory } from "../../shared/hardware.ts";
 import type { NodeWarning } from "../../shared/protocol/agent-messages.ts";
 import { DEFAULT_HEARTBEAT_INTERVAL_S } from "../../shared/protocol/constants.ts";
 import type { DiscoveryMethod, NodeRole, NodeStatus, NodeType } from "../../shared/vocabulary.ts";
-import { DEFAULT_CLUSTER_ID } from "../api/contract/nodes.ts";
+import type { SshHostKey } from "../api/contract/discovery.ts";
+import { DEFAULT_CLUSTER_ID, type Provisioning } from "../api/contract/nodes.ts";
 import type { Collection, Reader } from "../store/collection.ts";
+
+/** With the token that was made for this attempt. */
+export type ProvisioningState = Provisioning & { join_token_id: number | null };
+
+/** A hub that was provisioned from here, and is not of this fleet. */
+export interface OwnHub {
+  port: number;
+  fleet_fingerprint: string;
+  /** The controller token that it holds. */
+  join_token_id: number | null;
+}
 
 export interface NodeRecord {
   id: number;
@@ -48,13 +60,18 @@ export interface NodeRecord {
   claimed_by: number | null;
   /** The nodes that it replaced, whose history is now its own. */
   former_ids: number[];
+  /** The latest attempt. */
+  provisioning?: ProvisioningState;
+  ssh_host_key?: SshHostKey;
+  own_hub?: OwnHub | null;
   created_at: string;
   updated_at: string;
   /** Saved rarely. The live value is in `Presence`. */
   last_seen: string | null;
 }
 
-export const statusOf = (node: NodeRecord): NodeStatus => (node.maintenance ? "maintenance" : node.status);
+export const statusOf = (node: NodeRecord): NodeStatus =>
+  node.maintenance ? "maintenance" : node.provisioning?.running ? "provisioning" : node.status;
 export const awaitsApproval = (node: NodeRecord): boolean => node.public_key !== null && !node.approved;
 /** Only such a node is ever sent a command. */
 export const isManaged = (node: NodeRecord): boolean => node.public_key !== null && node.approved;
@@ -84,7 +101,7 @@ export function columnsOf(node: NodeRecord) {
 
 export const nodeRecords: Collection<
   NodeRecord,
-  "name" | "node_id" | "other_node_id" | "key" | "serial" | "mac" | "ip" | "group"
+  "name" | "node_id" | "other_node_id" | "key" | "serial" | "mac" | "ip" | "join_token" | "group"
 > = {
   name: "nodes",
   kept: "memory",
@@ -96,7 +113,9 @@ export const nodeRecords: Collection<
     serial: (node) => [node.serial_number],
     mac: (node) => node.mac_addresses,
     ip: (node) => [node.ip_address],
+    join_token: (node) => [node.provisioning?.join_token_id?.toString() ?? null],
     group: (node) => [
+      node.own_hub ? "own_hubs" : null,
       awaitsApproval(node) ? "pending" : null,
       node.node_type === "controller" ? "controllers" : null,
       !node.public_key && !node.approved && node.reported_name !== null ? "sighted" : null,

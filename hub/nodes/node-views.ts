@@ -1,3 +1,4 @@
+import { hubUrlOf } from "../../shared/hub-url.ts";
 import type { NodeWarning } from "../../shared/protocol/agent-messages.ts";
 import { NODE_STATUSES, NODE_TYPES } from "../../shared/vocabulary.ts";
 import type { Node, NodeCounts, NodeQuery } from "../api/contract/nodes.ts";
@@ -10,6 +11,7 @@ import {
   type NodeRecord,
   nodeNamed,
   nodeRecords,
+  type ProvisioningState,
   statusOf,
 } from "./node-record.ts";
 
@@ -40,6 +42,9 @@ export class NodeViews {
       cluster_id: clusterIdOf(node),
       metrics: liveness.presenceOf(node.id)?.metrics ?? null,
       warnings: this.warningsOf(node),
+      provisioning: node.provisioning ? withoutToken(node.provisioning) : null,
+      ssh_fingerprint: node.ssh_host_key?.fingerprint ?? null,
+      own_hub_url: node.own_hub ? hubUrlOf(node.ip_address, node.own_hub.port) : null,
     };
   };
 
@@ -88,6 +93,8 @@ export class NodeViews {
     return [...node.warnings, { code: "clock_skew", message }];
   }
 }
+
+const withoutToken = ({ join_token_id: _, ...state }: ProvisioningState): Node["provisioning"] => state;
 
 type NodeTest = (node: NodeRecord) => boolean;
 

@@ -76,6 +76,10 @@ export class Runtimes {
     return this.executables.get(key, () => pack(executableOf(runtime), path));
   }
 
+  get mayDownload(): boolean {
+    return this.deps.mirror !== null;
+  }
+
   /** Starts a download, or joins the one under way. `done` never rejects: `state` has the outcome. */
   download(arch: Architecture): { state: RuntimeDownload; done: Promise<void> } {
     const { mirror, release, log } = this.deps;

@@ -9,9 +9,19 @@ import {
   NODE_STATUSES,
   NODE_TYPES,
 } from "../../../shared/vocabulary.ts";
+import { PROVISION_TYPES, STEP_NAMES } from "./provision-steps.ts";
 import { Id, IdParams, item, list, Name, PageQuery, type Route, Tags, Time } from "./route.ts";
 
 export const DEFAULT_CLUSTER_ID = 1;
+
+export const Provisioning = z.object({
+  job_id: Id,
+  node_type: z.enum(PROVISION_TYPES),
+  running: z.boolean(),
+  step: z.enum(STEP_NAMES).describe("The one under way, or the last that was begun."),
+  error: z.string().nullable().describe("Why it failed, and the remedy."),
+});
+export type Provisioning = z.infer<typeof Provisioning>;
 
 export const Node = z.object({
   id: Id,
@@ -50,6 +60,9 @@ export const Node = z.object({
   inventory: z.nullable(Inventory),
   metrics: z.nullable(Metrics).describe("From the latest heartbeat. Null while disconnected."),
   warnings: z.array(NodeWarning),
+  provisioning: Provisioning.nullable().describe("The latest attempt to provision it over SSH."),
+  ssh_fingerprint: z.string().nullable().describe("Of its pinned SSH host key."),
+  own_hub_url: z.string().nullable().describe("Of a provisioned controller, which runs a hub of its own."),
 });
 export type Node = z.infer<typeof Node>;
 

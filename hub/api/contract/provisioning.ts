@@ -1,0 +1,67 @@
+import * as z from "zod";
+import { Job } from "./jobs.ts";
+import { PROVISION_TYPES } from "./provision-steps.ts";
+import { Id, IdParams, item, type Route } from "./route.ts";
+
+const HostKey = z
+  .string()
+  .trim()
+  .max(4000)
+  .regex(
+    /^(SHA256:[A-Za-z0-9+/]{43}=?|(ssh|ecdsa)-\S+ AAAA[A-Za-z0-9+/]{20,}={0,2}( .*)?)$/,
+    'must be a public key like "ssh-ed25519 AAAA…", or a fingerprint like "SHA256:…"',
+  )
+  .describe("The key or its fingerprint. It replaces the node's pin. Left out, the pin holds or is made.");
+const Password = z
+  .string()
+  .min(1)
+  .max(1024)
+  .regex(/^[^\r\n\0]*$/, "must be one line");
+
+const login = {
+  user: z.string().regex(/^[^\s\0]{1,64}$/, "must be a user name"),
+  port: z.int().min(1).max(65535).default(22),
+  password: Password.optional(),
+  private_key: z.string().min(1).max(32_768).optional(),
+  passphrase: Password.optional().describe("Of the private key."),
+  sudo_password: Password.optional().describe("If sudo asks for one. By default, `password`."),
+};
+const canSignIn = (ssh: { password?: string; private_key?: string }): boolean =>
+  Boolean(ssh.password ?? ssh.private_key);
+const NEEDS_SECRET = "give password or private_key";
+
+export const SshLogin = z.strictObject(login).refine(canSignIn, NEEDS_SECRET);
+export type SshLogin = z.infer<typeof SshLogin>;
+
+const node_type = z.enum(PROVISION_TYPES).default("agent");
+
+export const Provision = z.strictObject({
+  node_type,
+  nodes: z
+    .array(z.strictObject({ id: Id, host_key: HostKey.optional() }))
+    .min(1)
+    .max(1000),
+  ssh: SshLogin,
+});
+export type Provision = z.infer<typeof Provision>;
+
+const startsJob = { method: "POST", access: "admin", status: 202, response: item(Job) } as const;
+
+export const provisioningRoutes = {
+  one: {
+    ...startsJob,
+    path: "/nodes/:id/provision",
+    summary: "Install the agent or a hub on a node, over SSH",
+    params: IdParams,
+    body: z.strictObject({
+      node_type,
+      ssh: z.strictObject({ ...login, host_key: HostKey.optional() }).refine(canSignIn, NEEDS_SECRET),
+    }),
+  },
+  many: {
+    ...startsJob,
+    path: "/nodes/provision",
+    summary: "The same for many nodes that share a login",
+    body: Provision,
+  },
+} as const satisfies Record<string, Route>;
