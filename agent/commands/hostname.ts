@@ -1,0 +1,59 @@
+import { existsSync } from "node:fs";
+import { realpath } from "node:fs/promises";
+import { hostname as currentHostname } from "node:os";
+import { dirname } from "node:path";
+import { readTextIfPresent } from "../../shared/files.ts";
+import type { CommandParams } from "../../shared/protocol/commands.ts";
+import { replaceFile } from "./file.ts";
+import type { Outcome } from "./handler.ts";
+import { type Steps, succeeded } from "./steps.ts";
+
+/** Where Debian keeps the machine's own name. Without it, sudo waits for DNS. */
+const OWN_ADDRESS = "127.0.1.1";
+const CLOUD_INIT_FILE = "/etc/cloud/cloud.cfg.d/99-pi-agent-hostname.cfg";
+const MAX_LENGTH = 63;
+
+export async function setHostname(
+  params: CommandParams<"hostname">,
+  steps: Steps,
+  serial: string | null,
+): Promise<Outcome> {
+  if (params.hostname.includes("{serial}") && !serial)
+    throw new Error("This node has no serial number to put in its hostname. Give it a name of its own.");
+  const name = params.hostname.replaceAll("{serial}", serial?.slice(-8) ?? "");
+  if (name.length > MAX_LENGTH) throw new Error(`${name} is longer than ${MAX_LENGTH} characters. Shorten it.`);
+  const former = currentHostname();
+
+  const changes = [
+    await rewrite("/etc/hosts", (text) => hostsWith(text, former, name)),
+    await rewrite("/etc/hostname", () => `${name}\n`),
+    existsSync(dirname(CLOUD_INIT_FILE)) && (await rewrite(CLOUD_INIT_FILE, () => "preserve_hostname: true\n")),
+  ];
+  if (former === name) return succeeded(changes.includes(true));
+  await steps.run(["hostname", name]);
+  // Avahi would go on answering to the former name. It need not be installed.
+  await steps.ask(["systemctl", "--no-block", "try-restart", "avahi-daemon.service"]).catch(() => {});
+  return succeeded(true, `The hostname was ${former}, and is now ${name}.`);
+}
+
+/** Renames the machine on its own line, and keeps its aliases, its domain and every other line. */
+export function hostsWith(text: string, former: string, name: string): string {
+  const lines = text === "" ? [] : text.replace(/\n$/, "").split("\n");
+  const index = lines.findIndex((line) => line.trim().split(/\s+/)[0] === OWN_ADDRESS);
+  if (index < 0) return [...lines, `${OWN_ADDRESS}\t${name}`, ""].join("\n");
+  const [, entry = "", comment = ""] = /^(.*?)(\s*#.*)?$/s.exec(lines[index] ?? "") ?? [];
+  const names = entry.trim().split(/\s+/).slice(1);
+  const renamed = names.map((it) => (it.split(".")[0] === former ? name + it.slice(former.length) : it));
+  if (!renamed.includes(name)) renamed.unshift(name);
+  if (renamed.join(" ") === names.join(" ")) return text;
+  lines[index] = `${OWN_ADDRESS}\t${[...new Set(renamed)].join(" ")}${comment}`;
+  return [...lines, ""].join("\n");
+}
+
+async function rewrite(path: string, change: (text: string) => string): Promise<boolean> {
+  const before = (await readTextIfPresent(path)) ?? "";
+  const after = change(before);
+  if (after === before) return false;
+  await replaceFile(await realpath(path).catch(() => path), { mode: 0o644 }, (file) => file.writeFile(after));
+  return true;
+}

@@ -1,0 +1,60 @@
+import { execFile } from "node:child_process";
+import type { CommandParams } from "../../shared/protocol/commands.ts";
+import { type Account, findAccount } from "./accounts.ts";
+import type { Outcome } from "./handler.ts";
+import { type Steps, succeeded } from "./steps.ts";
+
+type Params = CommandParams<"ssh_keys">;
+
+// These run as the user, so a link in their home leads nowhere that they could not go themselves.
+const READ = `cd "$HOME"
+if [ -L .ssh/authorized_keys ]; then echo "it is a symbolic link. Replace it with a file" >&2; exit 1; fi
+if [ -e .ssh/authorized_keys ]; then cat .ssh/authorized_keys; fi`;
+const WRITE = `cd "$HOME"; umask 077; mkdir -p .ssh
+new=$(mktemp .ssh/authorized_keys.XXXXXX); trap 'rm -f "$new"' EXIT
+cat > "$new"; sync "$new"; mv -fT "$new" .ssh/authorized_keys; sync .ssh`;
+
+export async function manageSshKeys(params: Params, steps: Steps): Promise<Outcome> {
+  const account = await findAccount(steps, params.user);
+  const { signal } = steps.context;
+  const before = await asUser(account, READ, "", signal);
+  const { text, added, removed } = withKeys(before, params);
+  if (added + removed === 0) return succeeded(false);
+  await asUser(account, WRITE, text, signal);
+  return succeeded(true, `Keys added: ${added}, removed: ${removed}.`);
+}
+
+/** A key is known by its data, so a line that is there keeps its options and its comment. */
+export function withKeys(
+  text: string,
+  { action, keys }: Pick<Params, "action" | "keys">,
+): { text: string; added: number; removed: number } {
+  const lines = text === "" ? [] : text.replace(/\n$/, "").split("\n");
+  const given = new Map(keys.map((key) => [dataOf(key), key]));
+  const kept = lines.filter((line) => {
+    const data = dataOf(line);
+    return data === undefined || action === "add" || given.has(data) === (action === "set");
+  });
+  for (const line of kept) given.delete(dataOf(line));
+  const added = action === "remove" ? [] : [...given.values()].map((key) => Buffer.from(key).toString("latin1"));
+  return { text: [...kept, ...added, ""].join("\n"), added: added.length, removed: lines.length - kept.length };
+}
+
+function dataOf(line: string): string | undefined {
+  if (/^\s*#/.test(line)) return undefined;
+  return /(?:^|\s)(?:ssh|ecdsa|sk)-\S+\s+(AAAA\S+)/.exec(line.replace(/"(\\.|[^"\\])*"/g, '""'))?.[1];
+}
+
+/** Text is Latin-1 here, which carries any byte of the file through unchanged. */
+function asUser({ uid, gid, home }: Account, script: string, input: string, signal: AbortSignal): Promise<string> {
+  const env = { HOME: home, PATH: "/usr/bin:/bin", LC_ALL: "C" };
+  const options = { uid, gid, env, signal, cwd: "/", encoding: "latin1", killSignal: "SIGKILL" } as const;
+  return new Promise((resolve, reject) => {
+    const child = execFile("/bin/sh", ["-ec", script], options, (error, stdout, stderr) => {
+      const cause = stderr.trim() || error?.message;
+      if (error) reject(new Error(`Cannot change ${home}/.ssh/authorized_keys as its user: ${cause}.`));
+      else resolve(stdout);
+    });
+    child.stdin?.on("error", () => {}).end(input, "latin1");
+  });
+}

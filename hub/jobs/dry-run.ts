@@ -1,0 +1,31 @@
+import type { DryRun, NewJob } from "../api/contract/jobs.ts";
+import type { AgentLinks } from "../gateway/agent-links.ts";
+import { type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
+import type { Reader } from "../store/collection.ts";
+import type { Caller } from "./access.ts";
+import { targetsOf } from "./creation.ts";
+import { isPowerKind, summaryOf } from "./kinds.ts";
+import { exclusionOf, SKIPPED_OFFLINE, unsupported } from "./targets.ts";
+
+type Prospect = Pick<DryRun["targets"][number], "action" | "message">;
+
+/** What would become of each target if the job were made now. It refuses what making it would refuse. */
+export function dryRun(reader: Reader, links: AgentLinks, caller: Caller, job: NewJob): DryRun {
+  function prospectOf(node: NodeRecord): Prospect {
+    const isOnline = links.linkTo(node.id) !== undefined;
+    const skipped =
+      exclusionOf(reader, { may_run_on_controllers: caller.role === "admin" }, node.id) ??
+      (!isOnline && isPowerKind(job.kind) ? SKIPPED_OFFLINE : null);
+    if (skipped) return { action: "skip", message: skipped.message ?? null };
+    const failed = unsupported(node, job.kind);
+    if (failed) return { action: "fail", message: failed.message ?? null };
+    if (isOnline) return { action: "run", message: null };
+    return { action: "wait", message: "It is offline, and would run the job on returning." };
+  }
+
+  const targets = targetsOf(reader, caller, job).map((id) => {
+    const node = reader.get(nodeRecords, id) as NodeRecord;
+    return { id, name: node.name, ...prospectOf(node) };
+  });
+  return { summary: summaryOf(job), targets };
+}

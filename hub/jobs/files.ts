@@ -1,0 +1,171 @@
+import { createHash, type Hash } from "node:crypto";
+import { type Clock, timestamp } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+import type { FilesQuery, NewFile, StoredFile } from "../api/contract/files.ts";
+import type { ParamsOf } from "../api/contract/job-kinds.ts";
+import { type Page, pageOf } from "../api/contract/route.ts";
+import { type Audit, actorLabel } from "../auth/audit.ts";
+import { Refusal } from "../errors.ts";
+import type { NodeRecord } from "../nodes/node-record.ts";
+import type { Blobs } from "../store/blobs.ts";
+import type { Store } from "../store/store.ts";
+import { type Caller, seesParams } from "./access.ts";
+import { FILES_FOLDER, type FileRecord, fileBlob, fileRecords, pushableFile } from "./file-record.ts";
+import { jobParams, jobRecords } from "./job-record.ts";
+import { blobName } from "./output.ts";
+import { type Cargo, receiving, sending } from "./transfers.ts";
+
+const MAX_FILES = 1000;
+const ABANDONED_AFTER_MS = 3600_000;
+
+/** Lives in memory only, so an upload does not outlast the hub's process. */
+interface Upload {
+  hash: Hash;
+  received: number;
+  expectedSha256: string | undefined;
+  isBusy: boolean;
+  touchedAtMs: number;
+}
+
+/** The files that are uploaded once, in parts, for jobs to push. */
+export class Files {
+  private readonly uploads = new Map<number, Upload>();
+
+  constructor(private readonly deps: { store: Store; blobs: Blobs; audit: Audit; clock: Clock }) {}
+
+  list(query: FilesQuery): Page<StoredFile> {
+    const files = this.deps.store.all(fileRecords).filter(({ sha256 }) => !query.sha256 || sha256 === query.sha256);
+    return pageOf(files.reverse(), query, (file) => this.viewOf(file));
+  }
+
+  get(id: number): StoredFile {
+    return this.viewOf(this.deps.store.get(fileRecords, id) ?? notFound(id));
+  }
+
+  async begin(caller: Caller, { name, size, sha256 }: NewFile): Promise<StoredFile> {
+    const { store, clock } = this.deps;
+    await this.assertRoomFor(size);
+    const id = await store.transact((tx) => {
+      if (tx.all(fileRecords).length >= MAX_FILES)
+        throw new Refusal("conflict", `The hub holds ${MAX_FILES} files already. Delete some.`);
+      const id = tx.nextId(fileRecords);
+      const created = { created_by: actorLabel(caller), created_at: timestamp(clock) };
+      tx.put(fileRecords, id, { id, name, size, sha256: null, ...created });
+      const hash = createHash("sha256");
+      this.uploads.set(id, { hash, received: 0, expectedSha256: sha256, isBusy: false, touchedAtMs: clock.monotonic() });
+      return id;
+    });
+    return size === 0 ? this.append(caller, id, 0, Buffer.alloc(0)) : this.get(id);
+  }
+
+  async append(caller: Caller, id: number, offset: number, part: Buffer): Promise<StoredFile> {
+    const { blobs, clock } = this.deps;
+    const file = this.get(id);
+    const upload = this.uploads.get(id);
+    if (file.created_by !== actorLabel(caller))
+      throw new Refusal("forbidden", `File ${id} is someone else's upload. Begin one of your own.`);
+    if (file.sha256) throw new Refusal("conflict", `File ${id} is whole, and cannot change. Upload a new one.`);
+    if (!upload) throw new Refusal("conflict", `The hub restarted during the upload of file ${id}. Begin again.`);
+    if (upload.isBusy || offset !== upload.received)
+      throw new Refusal("conflict", `File ${id} goes on at offset ${upload.received}. Send one part at a time.`);
+    if (offset + part.length > file.size)
+      throw new Refusal("too_large", `That is more than the ${file.size} bytes announced for file ${id}.`);
+    upload.isBusy = true;
+    try {
+      await this.assertRoomFor(part.length);
+      const isLast = offset + part.length === file.size;
+      const blob = await blobs.openToAppend(fileBlob(id));
+      try {
+        // A part that failed may have been written in part.
+        await blob.truncate(offset);
+        await blob.writeFile(part);
+        if (isLast) await blob.sync();
+      } finally {
+        await blob.close();
+      }
+      const hash = upload.hash.copy().update(part);
+      if (isLast) await this.complete(caller, id, hash.digest("hex"), upload);
+      Object.assign(upload, { hash, received: offset + part.length, touchedAtMs: clock.monotonic() });
+    } finally {
+      upload.isBusy = false;
+    }
+    return this.get(id);
+  }
+
+  async remove(caller: Caller, id: number): Promise<void> {
+    const { store, blobs, audit } = this.deps;
+    await store.transact((tx) => {
+      const { name } = tx.get(fileRecords, id) ?? notFound(id);
+      const job = tx.all(jobRecords).find((job) => !job.end && job.kind === "file" && tx.get(jobParams, job.id)?.file_id === id);
+      if (job) {
+        const remedy = seesParams(caller, job) ? "Wait for it, or cancel it." : "Wait for it.";
+        throw new Refusal("conflict", `Job ${job.id} has yet to push file ${id}. ${remedy}`);
+      }
+      tx.delete(fileRecords, id);
+      audit.record(tx, caller, "file.delete", `file:${id}`, { name });
+    });
+    this.uploads.delete(id);
+    await blobs.remove(fileBlob(id));
+  }
+
+  /** Deletes uploads that were given up, and blobs whose record is gone. */
+  async sweep(): Promise<void> {
+    const { store, blobs, clock } = this.deps;
+    for (const { id } of store.all(fileRecords)) {
+      const touchedAtMs = this.uploads.get(id)?.touchedAtMs ?? Number.NEGATIVE_INFINITY;
+      const isWhole = store.get(fileRecords, id)?.sha256;
+      if (!isWhole && clock.monotonic() - touchedAtMs > ABANDONED_AFTER_MS) await this.discard(id);
+    }
+    for (const name of await blobs.names(FILES_FOLDER)) {
+      if (!store.get(fileRecords, name.slice(FILES_FOLDER.length + 1))) await blobs.remove(name);
+    }
+  }
+
+  cargoFor(params: ParamsOf<"file">, node: NodeRecord, jobId: number): Cargo {
+    const { store, blobs } = this.deps;
+    if (params.action === "fetch") return { move: receiving(blobs, blobName(jobId, node.id, "file"), params.max_bytes) };
+    const { id, size, sha256 } = pushableFile(store, params.file_id);
+    const read = async (offset: number): Promise<AsyncIterable<Buffer>> => {
+      const isWhole = (await blobs.sizeOf(fileBlob(id))) === size;
+      const bytes = isWhole && (await blobs.read(fileBlob(id), offset));
+      if (bytes) return bytes;
+      throw new Error(`This hub has lost the content of file ${id}. Delete it, and upload it again.`);
+    };
+    return { params: { size, sha256 }, move: sending(read) };
+  }
+
+  private async complete(caller: Caller, id: number, sha256: string, upload: Upload): Promise<void> {
+    const { store, audit } = this.deps;
+    if ((upload.expectedSha256 ?? sha256) !== sha256) {
+      await this.discard(id);
+      throw new Refusal("unprocessable", "What arrived does not match its sha256. Upload the file again.");
+    }
+    await store.transact((tx) => {
+      const file = tx.get(fileRecords, id) ?? notFound(id);
+      tx.put(fileRecords, id, { ...file, sha256 });
+      audit.record(tx, caller, "file.upload", `file:${id}`, { name: file.name, size: file.size });
+    });
+    this.uploads.delete(id);
+  }
+
+  private async discard(id: number): Promise<void> {
+    this.uploads.delete(id);
+    await this.deps.store.transact((tx) => tx.delete(fileRecords, id));
+    await this.deps.blobs.remove(fileBlob(id));
+  }
+
+  private async assertRoomFor(bytes: number): Promise<void> {
+    const release = await this.deps.blobs.reserve(bytes).catch((error) => {
+      throw new Refusal("too_large", messageOf(error));
+    });
+    release();
+  }
+
+  private viewOf(file: FileRecord): StoredFile {
+    return { ...file, received: file.sha256 ? file.size : (this.uploads.get(file.id)?.received ?? 0) };
+  }
+}
+
+function notFound(id: number): never {
+  throw new Refusal("not_found", `There is no file ${id}. See \`pi-controller files\`.`);
+}

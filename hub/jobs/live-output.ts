@@ -1,0 +1,136 @@
+import { once, setMaxListeners } from "node:events";
+import { addAbortSignal, PassThrough, type Readable } from "node:stream";
+import { StringDecoder } from "node:string_decoder";
+import { type Clock, every } from "../../shared/clock.ts";
+import { OUTPUT_CHANNELS, type OutputChannel } from "../../shared/protocol/commands.ts";
+import { MAX_OUTPUT_BYTES } from "../../shared/protocol/constants.ts";
+import type { LiveEvents } from "../api/contract/jobs.ts";
+import { Refusal } from "../errors.ts";
+import type { Blobs } from "../store/blobs.ts";
+import type { Store } from "../store/store.ts";
+import { jobResults, type ResultRecord, resultKey } from "./job-record.ts";
+import { readOutput } from "./output.ts";
+
+const MAX_FOLLOWERS = 256;
+/** Each takes two of a link's 32 streams, and its commands need some for themselves. */
+const MAX_FOLLOWERS_PER_NODE = 8;
+const LOOK_AGAIN_MS = 200;
+// Well inside the minute after which nginx closes a quiet connection.
+const KEEP_ALIVE_MS = 15_000;
+
+interface LiveDeps {
+  store: Store;
+  blobs: Blobs;
+  clock: Clock;
+  /** Null while the target's output is out of reach. */
+  openRunning(result: ResultRecord, channel: OutputChannel): Readable | null;
+}
+
+export interface Followed {
+  jobId: number;
+  nodeId: number;
+  /** Asked again as the stream goes on. */
+  mayRead(result: ResultRecord | undefined): boolean;
+}
+
+/**
+ * Follows targets' output as server-sent events. Nothing is read from an agent faster than its follower
+ * takes it, so a slow one costs the hub a stream's window and never holds up the command.
+ */
+export class LiveOutput {
+  /** With the node that each follows. */
+  private readonly followers = new Map<PassThrough, number>();
+
+  constructor(private readonly deps: LiveDeps) {}
+
+  follow(followed: Followed): Readable {
+    const onNode = [...this.followers.values()].filter((nodeId) => nodeId === followed.nodeId);
+    if (onNode.length >= MAX_FOLLOWERS_PER_NODE || this.followers.size >= MAX_FOLLOWERS) {
+      throw new Refusal(
+        "too_many",
+        `The hub serves ${MAX_FOLLOWERS} live outputs, and ${MAX_FOLLOWERS_PER_NODE} of one node. Close some.`,
+      );
+    }
+    const events = new PassThrough();
+    const closed = new AbortController();
+    setMaxListeners(0, closed.signal);
+    this.followers.set(events, followed.nodeId);
+    events.once("close", () => {
+      this.followers.delete(events);
+      closed.abort();
+    });
+    events.write(": following\n\n");
+    void every(this.deps.clock, KEEP_ALIVE_MS, closed.signal, () => {
+      if (!followed.mayRead(this.resultOf(followed))) events.destroy();
+      else if (events.writable && !events.writableNeedDrain) events.write(": keep-alive\n\n");
+    });
+    this.relay(followed, events, closed.signal).catch(() => events.destroy());
+    return events;
+  }
+
+  endAll(): void {
+    for (const events of this.followers.keys()) events.destroy();
+  }
+
+  private async relay(followed: Followed, events: PassThrough, signal: AbortSignal): Promise<void> {
+    async function send<Name extends keyof LiveEvents>(name: Name, data: LiveEvents[Name]): Promise<void> {
+      if (!events.write(`event: ${name}\ndata: ${JSON.stringify(data)}\n\n`)) await once(events, "drain", { signal });
+    }
+    await Promise.all(
+      OUTPUT_CHANNELS.map(async (channel) => {
+        const decoder = new StringDecoder();
+        for await (const bytes of this.bytesOf(followed, channel, signal)) {
+          const text = decoder.write(bytes);
+          if (text) await send("output", { channel, text });
+        }
+        const rest = decoder.end();
+        if (rest) await send("output", { channel, text: rest });
+      }),
+    );
+    await send("end", { status: this.resultOf(followed)?.status ?? "queued" });
+    events.end();
+  }
+
+  /** Each byte once, across dropped links, and at last from what the hub has kept. */
+  private async *bytesOf(followed: Followed, channel: OutputChannel, signal: AbortSignal): AsyncGenerator<Buffer> {
+    const { blobs, openRunning } = this.deps;
+    let sent = 0;
+    for (;;) {
+      const result = this.resultOf(followed);
+      if (!followed.mayRead(result)) throw new Error("the follower may no longer read this");
+      const hasEnded = result !== undefined && result.status !== "running";
+      const source = result && (hasEnded ? await readOutput(blobs, result, channel) : openRunning(result, channel));
+      let position = 0;
+      try {
+        for await (const chunk of source ? addAbortSignal(signal, source) : []) {
+          const fresh: Buffer = chunk.subarray(Math.max(0, sent - position));
+          position += chunk.length;
+          if (position > MAX_OUTPUT_BYTES) break;
+          sent += fresh.length;
+          if (fresh.length > 0) yield fresh;
+        }
+      } catch (error) {
+        if (hasEnded) throw error;
+      }
+      if (hasEnded) return;
+      await this.nextChange(followed, result, signal);
+    }
+  }
+
+  private async nextChange(followed: Followed, seen: ResultRecord | undefined, signal: AbortSignal): Promise<void> {
+    const { store, clock } = this.deps;
+    signal.throwIfAborted();
+    if (this.resultOf(followed)?.status !== seen?.status) return;
+    const changed = new AbortController();
+    store.watch(jobResults, changed.signal, (result) => {
+      if (result?.job_id === followed.jobId && result.node_id === followed.nodeId) changed.abort();
+    });
+    // A running target's link may come back, which no record tells.
+    await clock.sleep(seen ? LOOK_AGAIN_MS : KEEP_ALIVE_MS, AbortSignal.any([signal, changed.signal]));
+    changed.abort();
+  }
+
+  private resultOf({ jobId, nodeId }: Followed): ResultRecord | undefined {
+    return this.deps.store.get(jobResults, resultKey(jobId, nodeId));
+  }
+}
