@@ -11,7 +11,7 @@ import type { ServiceManager } from "../shared/service-manager.ts";
 import { VERSION } from "../shared/version.ts";
 import { announce } from "./announcement.ts";
 import { DiskJournal } from "./commands/disk-journal.ts";
-import { createExecHandler } from "./commands/exec.ts";
+import { createHandlers, RESUMERS } from "./commands/handlers.ts";
 import { CommandRunner } from "./commands/runner.ts";
 import { journalDirectories } from "./data-dir.ts";
 import { Identity, newIdentityRecord } from "./identity/identity.ts";
@@ -98,8 +98,11 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
     });
     const updater = new Updater({ distDir: dirname(inventoryBundle), clock, log });
     const commands = new CommandRunner({
-      handlers: { exec: createExecHandler(clock, environment), update_agent: updater.update },
-      resumers: { update_agent: updater.resume },
+      handlers: {
+        ...createHandlers({ clock, environment, serial: hardware.serial_number, storageKind }),
+        update_agent: updater.update,
+      },
+      resumers: { ...RESUMERS, update_agent: updater.resume },
       journal: new DiskJournal({ directories: journalDirectories(dataDir, environment), durable, bootId }),
       clock,
       log,

@@ -44,7 +44,11 @@ async function push(params: PushParams, steps: Steps): Promise<Outcome> {
   if (found?.isSymbolicLink()) throw new Error(`${path} is a symbolic link. Push to the file that it names.`);
   if (found && !found.isFile()) throw new Error(`${path} is not a regular file. Give the full path of one.`);
   const { uid, gid } = (owner ? await findOwner(steps, owner) : found) ?? {};
-  const wanted = { uid, gid, mode: mode ? Number.parseInt(mode, 8) : (found?.mode ?? NEW_FILE_MODE) & 0o7777 };
+  const wanted = {
+    uid,
+    gid,
+    mode: mode ? Number.parseInt(mode, 8) : (found?.mode ?? NEW_FILE_MODE) & 0o7777,
+  };
 
   if (found?.size === size) {
     const file = await open(path, READ | constants.O_NOFOLLOW);

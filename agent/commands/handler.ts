@@ -3,7 +3,7 @@ import type { CommandKind, CommandParams } from "../../shared/protocol/commands.
 import type { CommandOutput } from "../../shared/protocol/output-buffer.ts";
 import type { Transfer } from "./transfer.ts";
 
-export type Outcome = Pick<CommandResult, "status" | "exit_code" | "message" | "changed">;
+export type Outcome = Pick<CommandResult, "status" | "exit_code" | "message" | "changed" | "file">;
 
 export interface CommandContext {
   output: CommandOutput;

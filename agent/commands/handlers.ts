@@ -19,7 +19,8 @@ export interface HandlerDeps extends StepsDeps {
 type Handler<Params> = (params: Params, context: CommandContext) => Promise<Outcome>;
 
 const WILL_NOT_LAST = "This change is kept in memory only, and will not last past the next reboot.";
-const MAY_NOT_LAST = "This node's root is kept in memory, so changes to its files will not last past the next reboot.";
+const MAY_NOT_LAST =
+  "This node's root is kept in memory, so changes to its files will not last past the next reboot.";
 
 export const RESUMERS: Record<string, CommandResumer> = { service: resumeService };
 
@@ -28,7 +29,10 @@ export function createHandlers(deps: HandlerDeps): CommandHandlers {
   const turns = new Turns();
 
   /** `pathOf` gives the place that the command writes to, if any. */
-  function writing<Params>(pathOf: (params: Params) => string | null, handler: Handler<Params>): Handler<Params> {
+  function writing<Params>(
+    pathOf: (params: Params) => string | null,
+    handler: Handler<Params>,
+  ): Handler<Params> {
     return async (params, context) => {
       const outcome = await handler(params, context);
       const path = pathOf(params);
@@ -56,8 +60,14 @@ export function createHandlers(deps: HandlerDeps): CommandHandlers {
     script: writing(() => "/", createScriptHandler(exec)),
     file: changing(({ action, path }) => (action === "push" ? path : null), moveFile),
     package: changing(() => "/var/lib/dpkg", managePackages),
-    service: changing(({ action }) => (action === "enable" || action === "disable" ? "/etc/systemd" : null), manageService),
-    hostname: changing(() => "/etc/hostname", (params, steps) => setHostname(params, steps, deps.serial)),
+    service: changing(
+      ({ action }) => (action === "enable" || action === "disable" ? "/etc/systemd" : null),
+      manageService,
+    ),
+    hostname: changing(
+      () => "/etc/hostname",
+      (params, steps) => setHostname(params, steps, deps.serial),
+    ),
     ssh_keys: changing(({ user }) => (user === "root" ? "/root" : `/home/${user}`), manageSshKeys),
     reboot: inSteps(deps, reboot),
     shutdown: inSteps(deps, shutDown),

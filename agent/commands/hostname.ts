@@ -21,13 +21,15 @@ export async function setHostname(
   if (params.hostname.includes("{serial}") && !serial)
     throw new Error("This node has no serial number to put in its hostname. Give it a name of its own.");
   const name = params.hostname.replaceAll("{serial}", serial?.slice(-8) ?? "");
-  if (name.length > MAX_LENGTH) throw new Error(`${name} is longer than ${MAX_LENGTH} characters. Shorten it.`);
+  if (name.length > MAX_LENGTH)
+    throw new Error(`${name} is longer than ${MAX_LENGTH} characters. Shorten it.`);
   const former = currentHostname();
 
   const changes = [
     await rewrite("/etc/hosts", (text) => hostsWith(text, former, name)),
     await rewrite("/etc/hostname", () => `${name}\n`),
-    existsSync(dirname(CLOUD_INIT_FILE)) && (await rewrite(CLOUD_INIT_FILE, () => "preserve_hostname: true\n")),
+    existsSync(dirname(CLOUD_INIT_FILE)) &&
+      (await rewrite(CLOUD_INIT_FILE, () => "preserve_hostname: true\n")),
   ];
   if (former === name) return succeeded(changes.includes(true));
   await steps.run(["hostname", name]);

@@ -5,7 +5,10 @@ import { StepFailure, type Steps, succeeded } from "./steps.ts";
 
 type Unit = Partial<Record<"LoadState" | "ActiveState" | "UnitFileState" | "MainPID", string>>;
 
-export async function manageService({ action, name }: CommandParams<"service">, steps: Steps): Promise<Outcome> {
+export async function manageService(
+  { action, name }: CommandParams<"service">,
+  steps: Steps,
+): Promise<Outcome> {
   const before = await readUnit(steps, name);
   if (before.LoadState === "not-found")
     throw new Error(`There is no service "${name}" on this node. Check the name, or install it first.`);
@@ -30,7 +33,10 @@ export async function manageService({ action, name }: CommandParams<"service">, 
   if (code === 0 && isAboutBoot) return succeeded(after.UnitFileState !== before.UnitFileState);
   if (code === 0 && (action === "stop" || after.ActiveState !== "failed")) return succeeded(true);
   await steps.attempt(["systemctl", "--no-pager", "--full", "status", name]);
-  throw new StepFailure(`Could not ${action} ${name}. The output has its status and its last log lines.`, code || 1);
+  throw new StepFailure(
+    `Could not ${action} ${name}. The output has its status and its last log lines.`,
+    code || 1,
+  );
 }
 
 /** That a new agent process runs is the proof. */

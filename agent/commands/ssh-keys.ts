@@ -36,8 +36,13 @@ export function withKeys(
     return data === undefined || action === "add" || given.has(data) === (action === "set");
   });
   for (const line of kept) given.delete(dataOf(line));
-  const added = action === "remove" ? [] : [...given.values()].map((key) => Buffer.from(key).toString("latin1"));
-  return { text: [...kept, ...added, ""].join("\n"), added: added.length, removed: lines.length - kept.length };
+  const added =
+    action === "remove" ? [] : [...given.values()].map((key) => Buffer.from(key).toString("latin1"));
+  return {
+    text: [...kept, ...added, ""].join("\n"),
+    added: added.length,
+    removed: lines.length - kept.length,
+  };
 }
 
 function dataOf(line: string): string | undefined {
@@ -46,7 +51,12 @@ function dataOf(line: string): string | undefined {
 }
 
 /** Text is Latin-1 here, which carries any byte of the file through unchanged. */
-function asUser({ uid, gid, home }: Account, script: string, input: string, signal: AbortSignal): Promise<string> {
+function asUser(
+  { uid, gid, home }: Account,
+  script: string,
+  input: string,
+  signal: AbortSignal,
+): Promise<string> {
   const env = { HOME: home, PATH: "/usr/bin:/bin", LC_ALL: "C" };
   const options = { uid, gid, env, signal, cwd: "/", encoding: "latin1", killSignal: "SIGKILL" } as const;
   return new Promise((resolve, reject) => {

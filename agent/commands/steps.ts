@@ -58,7 +58,11 @@ export class Steps {
     this.context.signal.throwIfAborted();
   }
 
-  private async start(argv: string[], context: CommandContext, variables: NodeJS.ProcessEnv): Promise<Answer> {
+  private async start(
+    argv: string[],
+    context: CommandContext,
+    variables: NodeJS.ProcessEnv,
+  ): Promise<Answer> {
     const { clock, environment } = this.deps;
     const { stdout, stderr } = context.output;
     const [outStart, errStart] = [stdout.bytes.length, stderr.bytes.length];

@@ -15,6 +15,8 @@ export interface Call<R extends Route> {
   actor: R["access"] extends "open" ? undefined : Identity;
   /** Set when the caller came with the dashboard's cookie. */
   session: SessionRecord | undefined;
+  /** For an answer that goes on: whether the credential still holds, with the same role. */
+  isStillAdmitted(): boolean;
   request: FastifyRequest;
   reply: FastifyReply;
 }

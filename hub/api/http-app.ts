@@ -1,5 +1,6 @@
 import { type FastifyInstance, type FastifyRequest, fastify } from "fastify";
 import type { Logger } from "../../shared/log.ts";
+import type { Route } from "./contract/route.ts";
 import { sendError } from "./errors.ts";
 import { MAX_BODY_BYTES, parseBody } from "./input.ts";
 
@@ -34,7 +35,9 @@ export function createHttpApp(log: Logger, trustedProxies: readonly string[]): F
   });
   app.removeAllContentTypeParsers();
   app.addContentTypeParser("*", { parseAs: "buffer" }, async (request: FastifyRequest, bytes: Buffer) =>
-    parseBody(request.headers["content-type"], bytes),
+    (request.routeOptions.config as Partial<Route>).consumes
+      ? bytes
+      : parseBody(request.headers["content-type"], bytes),
   );
   app.setErrorHandler((error, request, reply) => sendError(log, error, request, reply));
   app.addHook("onRequest", (_request, reply, done) => {

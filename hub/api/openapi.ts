@@ -45,6 +45,7 @@ function operationOf(route: Route): object {
     ...(body && {
       requestBody: { required: !body.safeParse({}).success, content: json(schemaOf(body, "input")) },
     }),
+    ...(route.consumes && { requestBody: { required: true, content: { [route.consumes]: {} } } }),
     responses: {
       [status]: { description: STATUS_CODES[status], content },
       default: { $ref: "#/components/responses/Error" },

@@ -4,7 +4,7 @@ import type { Clock } from "../../shared/clock.ts";
 import type { Logger } from "../../shared/log.ts";
 import { type Auth, CREDENTIAL_COLLECTIONS } from "../auth/auth.ts";
 import type { Store } from "../store/store.ts";
-import { admit } from "./caller.ts";
+import { admit, identityIfAny } from "./caller.ts";
 import type { Route } from "./contract/route.ts";
 import { systemRoutes } from "./contract/system.ts";
 import { DashboardFiles } from "./dashboard-files.ts";
@@ -56,6 +56,7 @@ export function createApi(options: ApiOptions): Api {
     app.route({
       method: route.method,
       url: fullPath(route),
+      config: { consumes: route.consumes },
       onRequest: async (request) => {
         assertSameOrigin(request, publicUrl);
         if (access !== "open") admit(auth, request.headers, access);
@@ -69,6 +70,7 @@ export function createApi(options: ApiOptions): Api {
           body: body && validate("body", body, request.body === undefined ? {} : request.body),
           actor: caller?.identity,
           session: caller?.session,
+          isStillAdmitted: () => identityIfAny(auth, request.headers)?.role === caller?.identity.role,
           request,
           reply: reply.code(route.status ?? 200),
         };

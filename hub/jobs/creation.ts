@@ -6,6 +6,7 @@ import { Refusal } from "../errors.ts";
 import type { Reader } from "../store/collection.ts";
 import type { Transaction } from "../store/transaction.ts";
 import { type Caller, includesController } from "./access.ts";
+import { pushableFile } from "./file-record.ts";
 import { type JobParams, type JobRecord, jobParams, jobRecords, jobTargets } from "./job-record.ts";
 import { defaultExpiryS, isPowerKind } from "./kinds.ts";
 import { resolveTargets } from "./targets.ts";
@@ -37,6 +38,7 @@ export interface HubJob extends Draft {
 export function targetsOf(reader: Reader, caller: Caller, job: NewJob): number[] {
   if (Buffer.byteLength(JSON.stringify(job.params)) > MAX_PARAMS_BYTES)
     throw new Refusal("too_large", `params may take ${MAX_PARAMS_BYTES / 1024} kB. Shorten the command.`);
+  if (job.kind === "file" && job.params.action === "push") pushableFile(reader, job.params.file_id);
   const nodeIds = resolveTargets(reader, job.targets, caller.role === "admin");
   if (job.kind === "hostname" && nodeIds.length > 1 && !job.params.hostname.includes("{serial}")) {
     throw new Refusal(

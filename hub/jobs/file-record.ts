@@ -11,7 +11,9 @@ export const fileBlob = (id: number): string => `${FILES_FOLDER}/${id}`;
 
 export function pushableFile(reader: Reader, id: number): FileRecord & { sha256: string } {
   const file = reader.get(fileRecords, id);
-  if (!file) throw new Refusal("unprocessable", `There is no file ${id} on the hub. See \`pi-controller files\`.`);
-  if (!file.sha256) throw new Refusal("unprocessable", `File ${id} is not whole yet. Finish its upload first.`);
+  if (!file)
+    throw new Refusal("unprocessable", `There is no file ${id} on the hub. See \`pi-controller files\`.`);
+  if (!file.sha256)
+    throw new Refusal("unprocessable", `File ${id} is not whole yet. Finish its upload first.`);
   return { ...file, sha256: file.sha256 };
 }

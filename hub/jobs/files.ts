@@ -34,7 +34,9 @@ export class Files {
   constructor(private readonly deps: { store: Store; blobs: Blobs; audit: Audit; clock: Clock }) {}
 
   list(query: FilesQuery): Page<StoredFile> {
-    const files = this.deps.store.all(fileRecords).filter(({ sha256 }) => !query.sha256 || sha256 === query.sha256);
+    const files = this.deps.store
+      .all(fileRecords)
+      .filter(({ sha256 }) => !query.sha256 || sha256 === query.sha256);
     return pageOf(files.reverse(), query, (file) => this.viewOf(file));
   }
 
@@ -52,7 +54,13 @@ export class Files {
       const created = { created_by: actorLabel(caller), created_at: timestamp(clock) };
       tx.put(fileRecords, id, { id, name, size, sha256: null, ...created });
       const hash = createHash("sha256");
-      this.uploads.set(id, { hash, received: 0, expectedSha256: sha256, isBusy: false, touchedAtMs: clock.monotonic() });
+      this.uploads.set(id, {
+        hash,
+        received: 0,
+        expectedSha256: sha256,
+        isBusy: false,
+        touchedAtMs: clock.monotonic(),
+      });
       return id;
     });
     return size === 0 ? this.append(caller, id, 0, Buffer.alloc(0)) : this.get(id);
@@ -64,10 +72,15 @@ export class Files {
     const upload = this.uploads.get(id);
     if (file.created_by !== actorLabel(caller))
       throw new Refusal("forbidden", `File ${id} is someone else's upload. Begin one of your own.`);
-    if (file.sha256) throw new Refusal("conflict", `File ${id} is whole, and cannot change. Upload a new one.`);
-    if (!upload) throw new Refusal("conflict", `The hub restarted during the upload of file ${id}. Begin again.`);
+    if (file.sha256)
+      throw new Refusal("conflict", `File ${id} is whole, and cannot change. Upload a new one.`);
+    if (!upload)
+      throw new Refusal("conflict", `The hub restarted during the upload of file ${id}. Begin again.`);
     if (upload.isBusy || offset !== upload.received)
-      throw new Refusal("conflict", `File ${id} goes on at offset ${upload.received}. Send one part at a time.`);
+      throw new Refusal(
+        "conflict",
+        `File ${id} goes on at offset ${upload.received}. Send one part at a time.`,
+      );
     if (offset + part.length > file.size)
       throw new Refusal("too_large", `That is more than the ${file.size} bytes announced for file ${id}.`);
     upload.isBusy = true;
@@ -96,7 +109,9 @@ export class Files {
     const { store, blobs, audit } = this.deps;
     await store.transact((tx) => {
       const { name } = tx.get(fileRecords, id) ?? notFound(id);
-      const job = tx.all(jobRecords).find((job) => !job.end && job.kind === "file" && tx.get(jobParams, job.id)?.file_id === id);
+      const job = tx
+        .all(jobRecords)
+        .find((job) => !job.end && job.kind === "file" && tx.get(jobParams, job.id)?.file_id === id);
       if (job) {
         const remedy = seesParams(caller, job) ? "Wait for it, or cancel it." : "Wait for it.";
         throw new Refusal("conflict", `Job ${job.id} has yet to push file ${id}. ${remedy}`);
@@ -123,7 +138,8 @@ export class Files {
 
   cargoFor(params: ParamsOf<"file">, node: NodeRecord, jobId: number): Cargo {
     const { store, blobs } = this.deps;
-    if (params.action === "fetch") return { move: receiving(blobs, blobName(jobId, node.id, "file"), params.max_bytes) };
+    if (params.action === "fetch")
+      return { move: receiving(blobs, blobName(jobId, node.id, "file"), params.max_bytes) };
     const { id, size, sha256 } = pushableFile(store, params.file_id);
     const read = async (offset: number): Promise<AsyncIterable<Buffer>> => {
       const isWhole = (await blobs.sizeOf(fileBlob(id))) === size;

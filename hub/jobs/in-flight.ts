@@ -64,8 +64,8 @@ export class InFlight {
     if (flights.size === 0) this.flights.delete(node_id);
   }
 
-  reported(link: AgentLink, result: CommandResult): void {
-    const { command_id } = result;
+  reported(link: AgentLink, reported: CommandResult): void {
+    const { command_id } = reported;
     const flight = this.flights.get(link.nodeId)?.get(command_id);
     // Settled already, or never sent to this node. Either way the agent must be able to forget it.
     if (!flight) {
@@ -73,6 +73,8 @@ export class InFlight {
       return;
     }
     if (flight.ending || flight.report?.link === link) return;
+    const isFetched = flight.params.action === "fetch" && reported.status === "succeeded";
+    const result = { ...reported, file: isFetched ? reported.file : undefined };
     flight.report = { result, link };
     flight.deliveredOn = link;
     const done = (ending: Ending): void => {

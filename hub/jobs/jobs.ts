@@ -1,9 +1,8 @@
-import type { Readable } from "node:stream";
 import { timestamp } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
-import type { OutputChannel } from "../../shared/protocol/commands.ts";
 import type { JobAction, JobKind, ParamsOf } from "../api/contract/job-kinds.ts";
 import type {
+  DryRun,
   Job,
   JobResult,
   JobStatus,
@@ -19,6 +18,9 @@ import type { Collection } from "../store/collection.ts";
 import { type Caller, mayCancel, seesOutput, seesParams } from "./access.ts";
 import { type CreateOptions, type HubJob, putJob, targetsOf } from "./creation.ts";
 import { Dispatcher, type Extensions } from "./dispatcher.ts";
+import { dryRun } from "./dry-run.ts";
+import { fileRecords } from "./file-record.ts";
+import { Files } from "./files.ts";
 import type { DispatchDeps } from "./flight.ts";
 import type { HubWork } from "./hub-work.ts";
 import {
@@ -33,11 +35,14 @@ import {
   resultKey,
 } from "./job-record.ts";
 import { summaryOf } from "./kinds.ts";
-import { readOutput } from "./output.ts";
+import { LiveOutput } from "./live-output.ts";
+import { blobName } from "./output.ts";
 import { Progress } from "./progress.ts";
 import { pruneJobs } from "./pruning.ts";
 import { ResultsPage } from "./results.ts";
+import { retryOf } from "./retry.ts";
 import { unfinishedStatus } from "./rollout.ts";
+import { TargetOutput } from "./target-output.ts";
 import type { CargoSource } from "./transfers.ts";
 
 export const JOB_COLLECTIONS: readonly Collection<unknown>[] = [
@@ -46,6 +51,7 @@ export const JOB_COLLECTIONS: readonly Collection<unknown>[] = [
   jobTargets,
   jobResults,
   jobRemains,
+  fileRecords,
 ];
 
 const PRUNE_EVERY_MS = 10 * 60_000;
@@ -62,11 +68,20 @@ export interface TargetState {
 
 /** What the API and the layers above do with jobs. Reading needs only the store; `run` carries them out. */
 export class Jobs {
+  readonly files: Files;
+  private readonly live: LiveOutput;
   private dispatcher: Dispatcher | null = null;
   private readonly extensions: Extensions = { cargo: new Map(), hubWork: new Map() };
   private readonly waits = new Set<AbortController>();
 
-  constructor(private readonly deps: DispatchDeps & { audit: Audit }) {}
+  constructor(private readonly deps: DispatchDeps & { audit: Audit }) {
+    this.files = new Files(deps);
+    this.live = new LiveOutput({
+      ...deps,
+      openRunning: (result, channel) => this.dispatcher?.openOutput(result, channel) ?? null,
+    });
+    this.addCargo("file", (params, node, jobId) => this.files.cargoFor(params, node, jobId));
+  }
 
   async run(signal: AbortSignal): Promise<void> {
     this.dispatcher = new Dispatcher(this.deps, this.extensions);
@@ -74,6 +89,7 @@ export class Jobs {
       await Promise.all([this.dispatcher.run(signal), this.keepPruning(signal)]);
     } finally {
       this.dispatcher = null;
+      this.live.endAll();
       for (const wait of this.waits) wait.abort();
     }
   }
@@ -103,6 +119,15 @@ export class Jobs {
       putJob(this.deps, tx, caller, { ...job, nodeIds: targetsOf(tx, caller, job) }, options),
     );
     return this.get(caller, id);
+  }
+
+  dryRun(caller: Caller, job: NewJob): DryRun {
+    return dryRun(this.deps.store, this.deps.links, caller, job);
+  }
+
+  retry(caller: Caller, id: number, includeUnrun: boolean): Promise<Job> {
+    const job = retryOf(this.deps.store, caller, this.recordOf(id), includeUnrun);
+    return this.create(caller, job, { origin: `job:${id}` });
   }
 
   /** A job for any nodes, with or without an agent. `work` is never stored, so it may hold credentials. */
@@ -196,13 +221,11 @@ export class Jobs {
     ).read(query);
   }
 
-  output(id: number, nodeId: number, channel: OutputChannel): Promise<Readable> {
-    if (!this.hasTarget(this.recordOf(id), nodeId))
+  output(caller: Caller, id: number, nodeId: number): TargetOutput {
+    const job = this.recordOf(id);
+    if (!this.hasTarget(job, nodeId))
       throw new Refusal("not_found", `Node ${nodeId} is not a target of job ${id}. See the job's results.`);
-    const result = this.deps.store.get(jobResults, resultKey(id, nodeId));
-    if (!result || result.status === "running")
-      throw new Refusal("conflict", `Job ${id} has not ended on node ${nodeId}. Ask again when it has.`);
-    return readOutput(this.deps.blobs, result, channel);
+    return new TargetOutput({ ...this.deps, live: this.live }, caller, job, nodeId);
   }
 
   private recordOf(id: number): JobRecord {
@@ -249,10 +272,16 @@ export class Jobs {
 
   private async keepPruning(signal: AbortSignal): Promise<void> {
     const { store, blobs, clock, log } = this.deps;
+    const warn = (error: unknown): void =>
+      log.warn("Cannot prune old jobs and files", { cause: messageOf(error) });
+    this.onTargetEnd(signal, ({ jobId, nodeId, status }) => {
+      // What a failed fetch had brought so far.
+      if (status !== "succeeded" && store.get(jobRecords, jobId)?.kind === "file")
+        blobs.remove(blobName(jobId, nodeId, "file")).catch(warn);
+    });
     while (!signal.aborted) {
-      await pruneJobs(store, blobs, clock.now(), signal).catch((error) =>
-        log.warn("Cannot prune old jobs", { cause: messageOf(error) }),
-      );
+      await pruneJobs(store, blobs, clock.now(), signal).catch(warn);
+      await this.files.sweep().catch(warn);
       await clock.sleep(PRUNE_EVERY_MS, signal);
     }
   }

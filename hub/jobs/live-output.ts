@@ -74,7 +74,8 @@ export class LiveOutput {
 
   private async relay(followed: Followed, events: PassThrough, signal: AbortSignal): Promise<void> {
     async function send<Name extends keyof LiveEvents>(name: Name, data: LiveEvents[Name]): Promise<void> {
-      if (!events.write(`event: ${name}\ndata: ${JSON.stringify(data)}\n\n`)) await once(events, "drain", { signal });
+      if (!events.write(`event: ${name}\ndata: ${JSON.stringify(data)}\n\n`))
+        await once(events, "drain", { signal });
     }
     await Promise.all(
       OUTPUT_CHANNELS.map(async (channel) => {
@@ -92,14 +93,19 @@ export class LiveOutput {
   }
 
   /** Each byte once, across dropped links, and at last from what the hub has kept. */
-  private async *bytesOf(followed: Followed, channel: OutputChannel, signal: AbortSignal): AsyncGenerator<Buffer> {
+  private async *bytesOf(
+    followed: Followed,
+    channel: OutputChannel,
+    signal: AbortSignal,
+  ): AsyncGenerator<Buffer> {
     const { blobs, openRunning } = this.deps;
     let sent = 0;
     for (;;) {
       const result = this.resultOf(followed);
       if (!followed.mayRead(result)) throw new Error("the follower may no longer read this");
       const hasEnded = result !== undefined && result.status !== "running";
-      const source = result && (hasEnded ? await readOutput(blobs, result, channel) : openRunning(result, channel));
+      const source =
+        result && (hasEnded ? await readOutput(blobs, result, channel) : openRunning(result, channel));
       let position = 0;
       try {
         for await (const chunk of source ? addAbortSignal(signal, source) : []) {
@@ -117,7 +123,11 @@ export class LiveOutput {
     }
   }
 
-  private async nextChange(followed: Followed, seen: ResultRecord | undefined, signal: AbortSignal): Promise<void> {
+  private async nextChange(
+    followed: Followed,
+    seen: ResultRecord | undefined,
+    signal: AbortSignal,
+  ): Promise<void> {
     const { store, clock } = this.deps;
     signal.throwIfAborted();
     if (this.resultOf(followed)?.status !== seen?.status) return;

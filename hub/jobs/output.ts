@@ -30,13 +30,13 @@ export function endingOf(
   report: Omit<CommandResult, "type" | "command_id">,
   pulled: readonly OutputChannel[] = [],
 ): Ending {
-  const { status, exit_code, duration_ms, message, changed } = report;
+  const { status, exit_code, duration_ms, message, changed, file } = report;
   const kept = (channel: OutputChannel): KeptOutput => ({
     ...report[channel],
     in_blob: pulled.includes(channel),
   });
   const output = { stdout: kept("stdout"), stderr: kept("stderr") };
-  const ending = { status, exit_code, duration_ms, agent_message: message, changed, output };
+  const ending = { status, exit_code, duration_ms, agent_message: message, changed, file, output };
   if (!Object.values(output).some(({ bytes, in_blob }) => bytes > INLINE_OUTPUT_BYTES && !in_blob))
     return ending;
   return { ...ending, message: "The hub could not fetch the whole output, and kept only its start." };

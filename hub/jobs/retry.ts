@@ -13,7 +13,8 @@ export function retryOf(reader: Reader, caller: Caller, job: JobRecord, includeU
   const { id, kind, rollout, created_at, expires_at } = job;
   if (!seesParams(caller, job))
     throw new Refusal("forbidden", `Job ${id} is an admin's, and runs on a controller. Ask an admin.`);
-  if (job.on_hub) throw new Refusal("conflict", `The hub did not keep what job ${id} needs. Start a new one.`);
+  if (job.on_hub)
+    throw new Refusal("conflict", `The hub did not keep what job ${id} needs. Start a new one.`);
   const wanted = includeUnrun ? [...FAILED, ...UNRUN] : FAILED;
   const ids = (reader.get(jobTargets, id) ?? []).filter((nodeId) => {
     const node = reader.get(nodeRecords, nodeId);
@@ -21,7 +22,10 @@ export function retryOf(reader: Reader, caller: Caller, job: JobRecord, includeU
     return node && isManaged(node) && wanted.includes(status);
   });
   if (ids.length === 0)
-    throw new Refusal("conflict", `Job ${id} has failed on no node of the fleet, so there is nothing to retry.`);
+    throw new Refusal(
+      "conflict",
+      `Job ${id} has failed on no node of the fleet, so there is nothing to retry.`,
+    );
   return {
     kind,
     params: reader.get(jobParams, id),

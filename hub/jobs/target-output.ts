@@ -27,7 +27,8 @@ export class TargetOutput {
   /** `isAdmitted` tells whether the caller's credential still holds. */
   follow(isAdmitted: () => boolean): Readable {
     const { caller, job, nodeId } = this;
-    const mayRead = (result: ResultRecord | undefined): boolean => isAdmitted() && seesOutput(caller, job, result);
+    const mayRead = (result: ResultRecord | undefined): boolean =>
+      isAdmitted() && seesOutput(caller, job, result);
     return this.deps.live.follow({ jobId: job.id, nodeId, mayRead });
   }
 

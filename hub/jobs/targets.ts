@@ -61,7 +61,11 @@ export function unsupported(node: NodeRecord, kind: string): Ending | null {
 }
 
 /** Why the job must not start on this node as it is now, or null. */
-export function exclusionOf(reader: Reader, job: JobRecord, nodeId: number): Ending | null {
+export function exclusionOf(
+  reader: Reader,
+  job: Pick<JobRecord, "on_hub" | "may_run_on_controllers">,
+  nodeId: number,
+): Ending | null {
   const node = reader.get(nodeRecords, nodeId);
   if (!node || !(isManaged(node) || job.on_hub))
     return { status: "skipped", message: "The node was removed before the job started there." };

@@ -31,7 +31,7 @@ export function sending(
     const { offset } = await agent.readNote(Position);
     const bytes = await read(offset);
     await agent.sendNote({ offset });
-    // Among the bytes no verdict can be sent. A wrong length fails the checksum or the next attempt.
+    // Among the bytes no verdict can be sent. The next attempt says what is wrong.
     await agent.sendBytes(bytes).catch((error) => {
       throw new BrokenTransfer(messageOf(error));
     });
@@ -39,12 +39,7 @@ export function sending(
 }
 
 /** Keeps the agent's file as the blob `name`, which the agent has no say in. */
-export function receiving(
-  blobs: Blobs,
-  name: string,
-  maxBytes: number,
-  done: (digest: FileDigest) => Promise<void>,
-): Cargo["move"] {
+export function receiving(blobs: Blobs, name: string, maxBytes: number): Cargo["move"] {
   return async (agent) => {
     const digest = await agent.readNote(FileDigest);
     if (digest.size > maxBytes) throw new Error(`The file is larger than the ${maxBytes} bytes allowed.`);
@@ -68,7 +63,6 @@ export function receiving(
       release();
       await file.close();
     }
-    await done(digest);
     await agent.sendNote({ offset: digest.size });
   };
 }

@@ -1,4 +1,4 @@
-import { createReadStream } from "node:fs";
+import { createReadStream, existsSync } from "node:fs";
 import { type FileHandle, mkdir, open, readdir, rm, stat, statfs } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import type { Readable } from "node:stream";
@@ -53,9 +53,15 @@ export class Blobs {
     return rm(this.pathOf(name), { recursive: true, force: true });
   }
 
-  async names(): Promise<string[]> {
+  async sizeOf(name: string): Promise<number | undefined> {
+    return (await stat(this.pathOf(name)).catch(() => null))?.size;
+  }
+
+  async names(under?: string): Promise<string[]> {
+    const dir = under ? this.pathOf(under) : this.dir;
     await mkdir(this.dir, { recursive: true, mode: 0o700 });
-    return (await readdir(this.dir, { recursive: true, withFileTypes: true }))
+    if (!existsSync(dir)) return [];
+    return (await readdir(dir, { recursive: true, withFileTypes: true }))
       .filter((entry) => entry.isFile())
       .map((entry) => relative(this.dir, join(entry.parentPath, entry.name)))
       .filter((name) => BLOB_NAME.test(name));

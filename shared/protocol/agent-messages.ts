@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import { Hardware, Inventory } from "../hardware.ts";
 import { NODE_ID_PATTERN } from "../vocabulary.ts";
-import { COMMAND_OUTCOMES, CommandId } from "./commands.ts";
+import { COMMAND_OUTCOMES, CommandId, FileDigest } from "./commands.ts";
 import { INLINE_OUTPUT_BYTES, MAX_HELD_COMMANDS, MAX_OUTPUT_BYTES } from "./constants.ts";
 import { messageTable } from "./message-table.ts";
 import { STREAM_MESSAGES } from "./stream-messages.ts";
@@ -92,6 +92,8 @@ export const CommandResult = z.object({
   duration_ms: z.nullable(z.number().check(z.nonnegative())),
   /** Whether the node is now different. Left out where the agent cannot tell, as for `exec`. */
   changed: z.optional(z.boolean()),
+  /** The file that the hub has confirmed, after a fetch. */
+  file: z.optional(FileDigest),
   stdout: Output,
   stderr: Output,
 });

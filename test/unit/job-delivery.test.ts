@@ -168,13 +168,13 @@ test("after a restore nothing unfinished starts, since it may have run", async (
 describe("output", () => {
   test.each([100, 100_000])("%d bytes that are not text can be downloaded exactly", async (size) => {
     const { bench, link, id, commandId } = await dispatched();
-    expect(() => bench.jobs.output(id, 1, "stdout")).toThrow("has not ended");
+    expect(() => bench.jobs.output(ADMIN, id, 1).channel("stdout")).toThrow("has not ended");
     const stdout = Buffer.concat([Buffer.from([0xff]), randomBytes(size - 1)]);
     link.report(commandId, { stdout });
     await bench.ended(id);
-    expect((await buffer(await bench.jobs.output(id, 1, "stdout"))).equals(stdout)).toBe(true);
-    expect(await buffer(await bench.jobs.output(id, 1, "stderr"))).toHaveLength(0);
-    expect(() => bench.jobs.output(id, 2, "stdout")).toThrow("not a target");
+    expect((await buffer(await bench.jobs.output(ADMIN, id, 1).channel("stdout"))).equals(stdout)).toBe(true);
+    expect(await buffer(await bench.jobs.output(ADMIN, id, 1).channel("stderr"))).toHaveLength(0);
+    expect(() => bench.jobs.output(ADMIN, id, 2).channel("stdout")).toThrow("not a target");
   });
 
   test.each([LONG.slice(1), `${LONG}!`])("of another size than announced is dropped (%#)", async (served) => {

@@ -48,7 +48,13 @@ export const fileRoutes = {
     status: 201,
     response: item(StoredFile),
   },
-  get: { method: "GET", path: "/files/:id", summary: "Read how far an upload is", ...oneFile, response: item(StoredFile) },
+  get: {
+    method: "GET",
+    path: "/files/:id",
+    summary: "Read how far an upload is",
+    ...oneFile,
+    response: item(StoredFile),
+  },
   append: {
     method: "PUT",
     path: "/files/:id/content",
@@ -58,5 +64,11 @@ export const fileRoutes = {
     consumes: "application/octet-stream",
     response: item(StoredFile),
   },
-  remove: { method: "DELETE", path: "/files/:id", summary: "Delete a file from the hub", ...oneFile, status: 204 },
+  remove: {
+    method: "DELETE",
+    path: "/files/:id",
+    summary: "Delete a file from the hub",
+    ...oneFile,
+    status: 204,
+  },
 } as const satisfies Record<string, Route>;

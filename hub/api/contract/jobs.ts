@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { COMMAND_OUTCOMES, OUTPUT_CHANNELS } from "../../../shared/protocol/commands.ts";
+import { COMMAND_OUTCOMES, OUTPUT_CHANNELS, type OutputChannel } from "../../../shared/protocol/commands.ts";
 import { withKind } from "./job-kinds.ts";
 import { Id, IdParams, item, list, PageQuery, type Route, Tags, Time } from "./route.ts";
 
@@ -89,6 +89,27 @@ export const JobResult = z.object({
 });
 export type JobResult = z.infer<typeof JobResult>;
 
+export const DryRun = z.object({
+  summary: z.string(),
+  targets: z
+    .array(
+      z.object({
+        id: Id,
+        name: z.string(),
+        action: z.enum(["run", "wait", "skip", "fail"]),
+        message: z.string().nullable(),
+      }),
+    )
+    .describe("In the order of the rollout."),
+});
+export type DryRun = z.infer<typeof DryRun>;
+
+/** The data of each event in a live output, by its name. `end` is the last. */
+export interface LiveEvents {
+  output: { channel: OutputChannel; text: string };
+  end: { status: ResultStatus };
+}
+
 export const JobsQuery = PageQuery.extend({
   status: z.enum(JOB_STATUSES).optional(),
   node: z.coerce.number().int().optional().describe("The id of a node that they target."),
@@ -101,6 +122,7 @@ export type ResultsQuery = z.infer<typeof ResultsQuery>;
 /** So much long output fits in one page of results. Past it, results hold only the start of theirs. */
 export const RESULTS_PAGE_OUTPUT_BYTES = 16 * 1024 * 1024;
 
+const TargetParams = IdParams.extend({ node: IdParams.shape.id });
 const oneJob = { params: IdParams, response: item(Job) };
 
 export const jobRoutes = {
@@ -120,6 +142,25 @@ export const jobRoutes = {
     body: NewJob,
     status: 201,
     response: item(Job),
+  },
+  dryRun: {
+    method: "POST",
+    path: "/jobs/dry-run",
+    summary: "Tell where a job would run, and store nothing",
+    access: "operator",
+    body: NewJob,
+    response: item(DryRun),
+  },
+  retry: {
+    method: "POST",
+    path: "/jobs/:id/retry",
+    summary: "Run a job again where it failed, as a new job",
+    access: "operator",
+    body: z.strictObject({
+      include_unrun: z.boolean().default(false).describe("Also where it was skipped, expired or cancelled."),
+    }),
+    status: 201,
+    ...oneJob,
   },
   get: {
     method: "GET",
@@ -146,7 +187,23 @@ export const jobRoutes = {
     path: "/jobs/:id/results/:node/:channel",
     summary: "Download all that was kept of one node's stdout or stderr",
     access: "operator",
-    params: IdParams.extend({ node: IdParams.shape.id, channel: z.enum(OUTPUT_CHANNELS) }),
+    params: TargetParams.extend({ channel: z.enum(OUTPUT_CHANNELS) }),
+    produces: "application/octet-stream",
+  },
+  live: {
+    method: "GET",
+    path: "/jobs/:id/results/:node/live",
+    summary: "Follow one node's output, as server-sent events",
+    access: "operator",
+    params: TargetParams,
+    produces: "text/event-stream",
+  },
+  file: {
+    method: "GET",
+    path: "/jobs/:id/results/:node/file",
+    summary: "Download the file that a job fetched from one node",
+    access: "operator",
+    params: TargetParams,
     produces: "application/octet-stream",
   },
 } as const satisfies Record<string, Route>;

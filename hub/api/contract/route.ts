@@ -21,6 +21,8 @@ export interface Route {
   query?: z.ZodObject;
   /** A request without a body is read as `{}`. */
   body?: z.ZodType;
+  /** The media type of a body that is not JSON. The handler finds its bytes in `request.body`. */
+  consumes?: string;
   /** 200 if left out. */
   status?: 201 | 202 | 204 | 303;
   response?: z.ZodType;

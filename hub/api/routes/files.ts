@@ -1,3 +1,4 @@
+import { Refusal } from "../../errors.ts";
 import type { Files } from "../../jobs/files.ts";
 import { fileRoutes } from "../contract/files.ts";
 import type { Router } from "../handler.ts";
@@ -7,6 +8,9 @@ export function addFileRoutes(api: Router, files: Files): void {
   api.handle(fileRoutes.create, async ({ actor, body }) => ({ data: await files.begin(actor, body) }));
   api.handle(fileRoutes.get, ({ params }) => ({ data: files.get(params.id) }));
   api.handle(fileRoutes.append, async ({ actor, params, query, request }) => {
+    const { consumes } = fileRoutes.append;
+    if (request.headers["content-type"] !== consumes)
+      throw new Refusal("bad_request", `Send a part as it is, with the Content-Type ${consumes}.`);
     const part = Buffer.isBuffer(request.body) ? request.body : Buffer.alloc(0);
     return { data: await files.append(actor, params.id, query.offset, part) };
   });

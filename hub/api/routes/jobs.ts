@@ -1,6 +1,8 @@
 import type { Jobs } from "../../jobs/jobs.ts";
 import { jobRoutes } from "../contract/jobs.ts";
+import { EVENT_STREAM_HEADERS } from "../events.ts";
 import type { Api } from "../server.ts";
+import { addFileRoutes } from "./files.ts";
 
 // Long enough for agents that are online to stop, so that the answer usually shows the job's end.
 const CANCEL_WAIT_MS = 2000;
@@ -18,5 +20,19 @@ export function addJobRoutes(api: Api, jobs: Jobs): void {
     return { data: jobs.get(actor, params.id) };
   });
   api.handle(jobRoutes.results, ({ actor, params, query }) => jobs.results(actor, params.id, query));
-  api.handle(jobRoutes.output, ({ params }) => jobs.output(params.id, params.node, params.channel));
+  api.handle(jobRoutes.dryRun, ({ actor, body }) => ({ data: jobs.dryRun(actor, body) }));
+  api.handle(jobRoutes.retry, async ({ actor, params, body }) => ({
+    data: await jobs.retry(actor, params.id, body.include_unrun),
+  }));
+  api.handle(jobRoutes.output, ({ actor, params }) =>
+    jobs.output(actor, params.id, params.node).channel(params.channel),
+  );
+  api.handle(jobRoutes.file, ({ actor, params }) => jobs.output(actor, params.id, params.node).file());
+  api.handle(jobRoutes.live, ({ actor, params, request, reply, isStillAdmitted }) => {
+    const output = jobs.output(actor, params.id, params.node);
+    const events = request.method === "HEAD" ? "" : output.follow(isStillAdmitted);
+    reply.headers(EVENT_STREAM_HEADERS);
+    return events;
+  });
+  addFileRoutes(api, jobs.files);
 }
