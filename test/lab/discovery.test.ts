@@ -18,7 +18,8 @@ requires(namespaces, avahi, program("sshd", "openssh-server"));
 const namesOn = async (hub: Hub): Promise<string[]> => (await hub.api.nodes()).map(({ name }) => name).sort();
 
 test("stock Pis appear, printers and laptops do not, and a Pi becomes an agent in place", async () => {
-  const { lab, hub, hubHost, porch } = await hubAndPorch({ args: ["--with-agent"] });
+  const { lab, hub, hubHost, porch } = await hubAndPorch();
+  startAgent({ on: hubHost, url: hub.url, args: ["--token-file", join(hub.dataDir, "local-agent-token")] });
   const old = await lab.addHost("raspberrypi");
   const nas = await lab.addHost("nas");
   const laptop = await lab.addHost("laptop", { mac: "3c:22:fb:00:00:01" });
@@ -41,9 +42,11 @@ test("stock Pis appear, printers and laptops do not, and a Pi becomes an agent i
   const common = { version: VERSION, arch: expect.stringMatching(/^(arm|arm64|amd64)$/) };
   const txt = { ...common, type: "agent", model: BOARD_MODEL, agent_port: "9091", node_id: "worker-1" };
   await expect
-    .poll(() => browser.browse("_pi-agent._tcp"))
-    .toMatchObject([{ address: porch.address, port: 9091, txt }]);
-  const { node_id } = await hub.api.waitForNode("hub");
+    .poll(async () =>
+      (await browser.browse("_pi-agent._tcp")).sort((a, b) => a.address.localeCompare(b.address)),
+    )
+    .toMatchObject([{ address: hubHost.address }, { address: porch.address, port: 9091, txt }]);
+  const { node_id } = await hub.api.waitForNode("hub", { connected: true });
   expect(await browser.browse("_pi-controller._tcp")).toMatchObject([
     { address: hubHost.address, port: 8080, txt: { ...common, type: "controller", node_id } },
   ]);

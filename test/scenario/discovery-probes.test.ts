@@ -6,6 +6,7 @@ import { beforeAll, expect, onTestFinished, test } from "vitest";
 import type { ConnectionTest } from "../../hub/api/contract/discovery.ts";
 import type { Node } from "../../hub/api/contract/nodes.ts";
 import { probeHost } from "../../hub/discovery/probe.ts";
+import { SimulatedPi } from "../simulator/simulated-pi.ts";
 import { loopback } from "../support/machine.ts";
 import { BOARD_MODEL, type Hub, startAgent, startHub } from "../support/programs.ts";
 import { suiteScope } from "../support/scope.ts";
@@ -51,6 +52,20 @@ test("an agent entered as generic is corrected, and later enrols in place", asyn
     connected: true,
     advice: expect.stringContaining("Nothing to do"),
   });
+});
+
+test("an agent that enrols takes in the nodes of both its interfaces", async () => {
+  const mac_addresses = ["dc:a6:32:00:00:01", "dc:a6:32:00:00:02"];
+  const { id } = await add("wired", ownAddress(), { mac_address: mac_addresses[0] });
+  await add("wireless", ownAddress(), { mac_address: mac_addresses[1], tags: ["garden"] });
+  const pi = new SimulatedPi({
+    url: hub.url,
+    token: await hub.api.joinToken(),
+    hardware: { mac_addresses },
+  }).start();
+  onTestFinished(() => pi.stop());
+  await hub.api.waitForNode("wired", { id, status: "ready", tags: ["garden"] });
+  expect(await hub.api.node("wireless")).toBeUndefined();
 });
 
 test("a controller is recognised, and the hub's health counts it", async () => {
