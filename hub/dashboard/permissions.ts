@@ -1,5 +1,6 @@
 import type { Identity } from "../api/contract/access.ts";
 import type { Node } from "../api/contract/nodes.ts";
+import type { ProvisionType } from "../api/contract/provision-steps.ts";
 
 // The hub decides. These only keep the dashboard from offering what it would refuse.
 
@@ -19,3 +20,9 @@ export const mayRemove = (user: Identity, node: Node): boolean =>
 
 export const mayReplaceWith = (user: Identity, node: Node): boolean =>
   isAdmin(user) && hasAgent(node) && !node.is_local;
+
+/** An agent that is offline may be provisioned again, as after a reflash. */
+export function mayProvision(user: Identity, node: Node, type: ProvisionType): boolean {
+  if (!isAdmin(user) || node.is_local || node.provisioning?.running) return false;
+  return type === "controller" ? !node.approved : !node.own_hub_url && !(node.approved && node.connected);
+}

@@ -1,6 +1,9 @@
 import type { VNode } from "preact";
+import type { Identity } from "../../api/contract/access.ts";
 import type { Node } from "../../api/contract/nodes.ts";
+import { PROVISION_TYPES } from "../../api/contract/provision-steps.ts";
 import { ApproveDialog } from "../dialogs/approve.tsx";
+import { ProvisionDialog } from "../dialogs/provision.tsx";
 import { RemoveNodesDialog } from "../dialogs/remove-nodes.tsx";
 import { RunCommandDialog } from "../dialogs/run-command.tsx";
 import { formatCount, plural } from "../format.ts";
@@ -8,7 +11,7 @@ import { useAction } from "../hooks/use-action.ts";
 import type { OpenDialog } from "../hooks/use-dialog.ts";
 import { useHub, useIdentity } from "../hooks/use-hub.ts";
 import type { Selection } from "../hooks/use-selection.ts";
-import { mayApprove, mayRemove, mayRunOn } from "../permissions.ts";
+import { mayApprove, mayProvision, mayRemove, mayRunOn } from "../permissions.ts";
 
 interface Props {
   selection: Selection;
@@ -39,6 +42,13 @@ export function BulkBar({ selection, filters, matching, open }: Props): VNode {
         <ApproveDialog nodes={nodes} onDone={selection.clear} onClose={close} />
       ),
     },
+    ...PROVISION_TYPES.map((type) => ({
+      verb: `Provision pi-${type} on`,
+      applies: (who: Identity, node: Node) => mayProvision(who, node, type),
+      dialog: (nodes: Node[], close: () => void) => (
+        <ProvisionDialog nodes={nodes} type={type} onClose={close} />
+      ),
+    })),
     {
       verb: "Remove",
       applies: mayRemove,

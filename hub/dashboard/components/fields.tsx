@@ -9,7 +9,8 @@ interface FieldProps {
 }
 
 interface TextProps extends FieldProps {
-  kind?: "text" | "current-password" | "new-password" | "username";
+  /** A `foreign-password` is for another machine, so the browser must not fill in the hub's. */
+  kind?: "text" | "current-password" | "new-password" | "foreign-password" | "username";
   required?: boolean;
   placeholder?: string;
 }
@@ -38,7 +39,13 @@ export function TextField(props: TextProps): VNode {
     <Labelled {...props}>
       {(ids) =>
         kind.endsWith("password") ? (
-          <input {...ids} {...common} type="password" autocomplete={kind} minLength={minLength} />
+          <input
+            {...ids}
+            {...common}
+            type="password"
+            autocomplete={kind === "foreign-password" ? "new-password" : kind}
+            minLength={minLength}
+          />
         ) : (
           <input
             {...ids}

@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import type { Node } from "../../api/contract/nodes.ts";
+import { PROVISION_STEPS } from "../../api/contract/provision-steps.ts";
 import { percentOf } from "../format.ts";
 import { useIdentity } from "../hooks/use-hub.ts";
 import type { Selection } from "../hooks/use-selection.ts";
@@ -73,6 +74,13 @@ export function NodeRow({ node, cluster, selection, onApprove, onTest }: Props):
 function Readings({ node, onApprove, onTest }: Pick<Props, "node" | "onApprove" | "onTest">): VNode {
   const user = useIdentity();
   const { metrics, last_seen } = node;
+  if (node.provisioning?.running || node.own_hub_url) {
+    return (
+      <td class="no-readings" colSpan={3}>
+        {node.provisioning?.running ? `${PROVISION_STEPS[node.provisioning.step]}…` : "A hub of its own"}
+      </td>
+    );
+  }
   if (awaitsApproval(node)) {
     return (
       <td class="no-readings" colSpan={3}>

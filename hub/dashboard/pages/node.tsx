@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import type { Job } from "../../api/contract/jobs.ts";
 import type { Node } from "../../api/contract/nodes.ts";
+import { PROVISION_TYPES } from "../../api/contract/provision-steps.ts";
 import { Icon } from "../components/icon.tsx";
 import { JOB_COLUMNS } from "../components/job-columns.tsx";
 import { Loaded } from "../components/loaded.tsx";
@@ -9,11 +10,13 @@ import { FleetFacts, HardwareFacts } from "../components/node-facts.tsx";
 import { NodeMetrics } from "../components/node-metrics.tsx";
 import { Notice } from "../components/notice.tsx";
 import { PageHeader } from "../components/page-header.tsx";
+import { ProvisionNotices } from "../components/provision-progress.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
 import { Status } from "../components/status.tsx";
 import { Table } from "../components/table.tsx";
 import { ApproveDialog } from "../dialogs/approve.tsx";
 import { ConfigureNodeDialog } from "../dialogs/configure-node.tsx";
+import { ProvisionDialog } from "../dialogs/provision.tsx";
 import { RemoveNodesDialog } from "../dialogs/remove-nodes.tsx";
 import { ReplaceNodeDialog } from "../dialogs/replace-node.tsx";
 import { RunCommandDialog } from "../dialogs/run-command.tsx";
@@ -28,6 +31,7 @@ import {
   hasAgent,
   isOperator,
   mayApprove,
+  mayProvision,
   mayRemove,
   mayReplaceWith,
   mayRunOn,
@@ -104,6 +108,16 @@ function NodeHeader({ node }: { node: Node }): VNode {
             Configure
           </button>
         )}
+        {PROVISION_TYPES.filter((type) => mayProvision(user, node, type)).map((type) => (
+          <button
+            key={type}
+            type="button"
+            class={type === "agent" && !hasAgent(node) ? "primary" : undefined}
+            onClick={() => open((close) => <ProvisionDialog nodes={[node]} type={type} onClose={close} />)}
+          >
+            Provision pi-{type}
+          </button>
+        ))}
         {mayApprove(user, node) && (
           <button type="button" class="primary" onClick={approve}>
             Approve
@@ -128,10 +142,11 @@ function NodeNotices({ node }: { node: Node }): VNode {
           <strong>Waiting for approval.</strong> {node.approval_reason}
         </Notice>
       )}
-      {!hasAgent(node) && (
+      <ProvisionNotices node={node} />
+      {!hasAgent(node) && !node.own_hub_url && !node.provisioning?.running && (
         <Notice tone="quiet" icon="agent">
-          <strong>No agent runs here.</strong> For live readings and commands, run the command from “Add a Pi”
-          on this machine.
+          <strong>No agent runs here.</strong> For live readings and commands, provision it over SSH, or run
+          the command from “Add a Pi” on this machine.
         </Notice>
       )}
       {node.stale && node.last_seen && (
@@ -140,7 +155,7 @@ function NodeNotices({ node }: { node: Node }): VNode {
           . It returns by itself once it is seen again.
         </Notice>
       )}
-      {node.status === "not_ready" && (
+      {node.status === "not_ready" && hasAgent(node) && (
         <Notice tone="bad">
           <strong>The agent is not connected.</strong>{" "}
           {node.last_seen && (
