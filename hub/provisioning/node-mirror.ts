@@ -23,7 +23,7 @@ interface Download {
 /** Saves a release's tarball under its own name, and only if it matches the release's SHASUMS256.txt. */
 export async function downloadNode(download: Download, signal: AbortSignal): Promise<void> {
   const { mirror, release, arch, into, onBytes } = download;
-  const undici = await import("undici");
+  const { default: undici } = await import("undici");
   const agent = new undici.EnvHttpProxyAgent({ headersTimeout: SILENCE_MS, bodyTimeout: SILENCE_MS });
   const dispatcher = agent.compose(undici.interceptors.redirect({ maxRedirections: 5 }));
 
