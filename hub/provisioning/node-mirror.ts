@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
+import { EnvHttpProxyAgent, interceptors, request } from "undici";
 import { messageOf } from "../../shared/errors.ts";
 import { writeFileDurably } from "../../shared/files.ts";
 import type { Architecture } from "../api/contract/runtimes.ts";
@@ -23,14 +24,13 @@ interface Download {
 /** Saves a release's tarball under its own name, and only if it matches the release's SHASUMS256.txt. */
 export async function downloadNode(download: Download, signal: AbortSignal): Promise<void> {
   const { mirror, release, arch, into, onBytes } = download;
-  const { default: undici } = await import("undici");
-  const agent = new undici.EnvHttpProxyAgent({ headersTimeout: SILENCE_MS, bodyTimeout: SILENCE_MS });
-  const dispatcher = agent.compose(undici.interceptors.redirect({ maxRedirections: 5 }));
+  const agent = new EnvHttpProxyAgent({ headersTimeout: SILENCE_MS, bodyTimeout: SILENCE_MS });
+  const dispatcher = agent.compose(interceptors.redirect({ maxRedirections: 5 }));
 
   async function* get(name: string, maxBytes: number): AsyncGenerator<Buffer> {
     const url = `${mirror}/${release}/${name}`;
     try {
-      const { statusCode, body } = await undici.request(url, { dispatcher, signal });
+      const { statusCode, body } = await request(url, { dispatcher, signal });
       if (statusCode !== 200) {
         await body.dump();
         throw new Error(`HTTP ${statusCode}`);

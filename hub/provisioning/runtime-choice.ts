@@ -89,7 +89,9 @@ async function hubsNode(choice: Choice, need: RuntimeNeed, note: Note): Promise<
   await unlessAborted(done, signal);
   if (state.error) return note(state.error);
   const fresh = (await runtimes.fitting(need)).filter(({ source }) => source === "downloaded");
-  return (await sendFirstThatRuns(choice, fresh, note)) ?? note("The downloaded build does not fit.");
+  return fresh.length > 0
+    ? sendFirstThatRuns(choice, fresh, note)
+    : note("The downloaded build does not fit.");
 }
 
 async function sendFirstThatRuns(choice: Choice, builds: Runtime[], note: Note): Promise<string | undefined> {

@@ -6,7 +6,6 @@ import type { Architecture, Runtime, RuntimeDownload, RuntimeStock } from "../ap
 import type { DataPaths } from "../data-dir.ts";
 import { Refusal } from "../errors.ts";
 import { describeBuild, describeOwnNode, executableOf, identityOf } from "./node-builds.ts";
-import { downloadNode } from "./node-mirror.ts";
 import { Once, type PackedFile, pack } from "./packed-file.ts";
 import { compareVersions, isNewEnough, NODE_ARCH_NAMES, type Program, runsOn } from "./platform.ts";
 
@@ -92,20 +91,21 @@ export class Runtimes {
     const onBytes = (count: number): void => {
       state.received_bytes += count;
     };
-    const done = downloadNode(
-      { mirror, release, arch, into: this.downloadDir, onBytes },
-      this.closing.signal,
-    ).then(
-      () => {
-        state.status = "succeeded";
-        log.info("Downloaded Node", { arch, release });
-      },
-      (error: unknown) => {
-        state.status = "failed";
-        state.error = messageOf(error);
-        log.warn("Could not download Node", { arch, error: state.error });
-      },
-    );
+    const wanted = { mirror, release, arch, into: this.downloadDir, onBytes };
+    // Loaded on first use, since its HTTP client would cost an idle hub megabytes.
+    const done = import("./node-mirror.ts")
+      .then(({ downloadNode }) => downloadNode(wanted, this.closing.signal))
+      .then(
+        () => {
+          state.status = "succeeded";
+          log.info("Downloaded Node", { arch, release });
+        },
+        (error: unknown) => {
+          state.status = "failed";
+          state.error = messageOf(error);
+          log.warn("Could not download Node", { arch, error: state.error });
+        },
+      );
     this.downloads.set(arch, { state, done });
     return { state, done };
   }
