@@ -8,6 +8,7 @@ import { VERSION } from "../shared/version.ts";
 import { reachableHost } from "./addresses.ts";
 import { addClusterRoutes } from "./api/routes/clusters.ts";
 import { addJobRoutes } from "./api/routes/jobs.ts";
+import { addNodeTransferRoutes } from "./api/routes/node-transfer.ts";
 import { addNodeRoutes } from "./api/routes/nodes.ts";
 import { addSystemRoutes } from "./api/routes/system.ts";
 import { createApi } from "./api/server.ts";
@@ -16,6 +17,7 @@ import { AUTH_COLLECTIONS, openAuth } from "./auth/auth.ts";
 import { readOwnCertificate } from "./certificates.ts";
 import { CLUSTER_COLLECTIONS, Clusters } from "./clusters/clusters.ts";
 import { dataPaths } from "./data-dir.ts";
+import { scanSchedules } from "./discovery/scan/schedules.ts";
 import { Gateway } from "./gateway/gateway.ts";
 import { JOB_COLLECTIONS, Jobs } from "./jobs/jobs.ts";
 import { lead } from "./leader.ts";
@@ -38,6 +40,7 @@ const COLLECTIONS = [
   nodeRecords,
   revokedKeys,
   removedClues,
+  scanSchedules,
   ...JOB_COLLECTIONS,
   ...CLUSTER_COLLECTIONS,
 ];
@@ -148,10 +151,22 @@ async function assemble(
   });
   addNodeRoutes(api, { store, registry, views });
   jobs.addCargo("update_agent", agentUpdateCargo(distDir));
+  addNodeTransferRoutes(api, { store, audit, views, clock });
   addJobRoutes(api, jobs);
   addClusterRoutes(api, clusters);
   const port = (): number => serving.port;
-  const discovery = assembleDiscovery({ settings, api, store, liveness, localId, info, port, clock, log });
+  const discovery = assembleDiscovery({
+    settings,
+    api,
+    store,
+    audit,
+    liveness,
+    localId,
+    info,
+    port,
+    clock,
+    log,
+  });
   const provisioning = assembleProvisioning({
     ...{ settings, distDir, api, store, auth, jobs },
     ...{ liveness, localId, port, clock, log },

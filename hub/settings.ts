@@ -104,6 +104,11 @@ const server = {
     // The last line with official 32-bit ARM builds.
     default: "latest-v22.x",
   }),
+  dhcp_leases: repeatable({
+    placeholder: "FILE",
+    description: "a lease file, a neighbour table or nmap XML, to watch for Pis",
+    read: filePath,
+  }),
   with_agent: toggle({ description: "also run an agent for this machine, as the same user", default: false }),
 };
 

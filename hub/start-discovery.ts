@@ -4,6 +4,7 @@ import { type Mdns, startMdns } from "../shared/mdns/index.ts";
 import { CONTROLLER_SERVICE } from "../shared/node-info.ts";
 import type { Router } from "./api/handler.ts";
 import { addDiscoveryRoutes } from "./api/routes/discovery.ts";
+import type { Audit } from "./auth/audit.ts";
 import { probeSourceOf } from "./discovery/dial.ts";
 import { Discovery, disabledMethod } from "./discovery/discovery.ts";
 import { Intake } from "./discovery/intake.ts";
@@ -17,6 +18,7 @@ import type { LeaderService } from "./leader.ts";
 import type { Liveness } from "./nodes/liveness.ts";
 import { nodeRecords } from "./nodes/node-record.ts";
 import type { ServerSettings } from "./settings.ts";
+import { assembleSources } from "./start-sources.ts";
 import type { Store } from "./store/store.ts";
 
 /** A neighbour answers in milliseconds, or a second or two later if its Wi-Fi was asleep. */
@@ -26,6 +28,7 @@ interface DiscoveryDeps {
   settings: ServerSettings;
   api: Router;
   store: Store;
+  audit: Audit;
   liveness: Liveness;
   localId: number;
   /** The hub's mDNS TXT fields. */
@@ -48,7 +51,7 @@ export function assembleDiscovery(deps: DiscoveryDeps): HubDiscovery {
   const controllerPortOf = ({ id }: { id: number }): number | undefined =>
     id === localId ? port() : undefined;
   const probes = new NodeProbes({ store, intake, liveness, localAddress, controllerPortOf, clock, log });
-  const methods: Method[] = [probes];
+  const methods: Method[] = [...assembleSources(deps), probes];
   const discovery = new Discovery({ intake, methods });
   addDiscoveryRoutes(api, discovery, probes);
 

@@ -56,6 +56,7 @@ export function createApi(options: ApiOptions): Api {
     app.route({
       method: route.method,
       url: fullPath(route),
+      bodyLimit: route.maxBodyBytes,
       config: { consumes: route.consumes },
       onRequest: async (request) => {
         assertSameOrigin(request, publicUrl);

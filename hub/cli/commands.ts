@@ -9,6 +9,7 @@ import { addJobs } from "./commands/jobs.ts";
 import { addNodes } from "./commands/nodes.ts";
 import { addRestore } from "./commands/restore.ts";
 import { addRun } from "./commands/run.ts";
+import { addScan } from "./commands/scan.ts";
 import { addSignInLink } from "./commands/sign-in-link.ts";
 import { addToken } from "./commands/token.ts";
 import { addTrust } from "./commands/trust.ts";
@@ -18,6 +19,7 @@ import { addUsers } from "./commands/users.ts";
 const COMMANDS = [
   addNodes,
   addDiscovery,
+  addScan,
   addToken,
   addApprove,
   addRun,

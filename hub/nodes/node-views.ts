@@ -17,6 +17,8 @@ import {
 
 const MAX_CLOCK_SKEW_MS = 60_000;
 
+type NodeSelection = Omit<NodeQuery, "limit" | "offset">;
+
 interface NodeViewsDeps {
   store: Store;
   liveness: Liveness;
@@ -48,7 +50,7 @@ export class NodeViews {
     };
   };
 
-  select(query: NodeQuery): NodeRecord[] {
+  select(query: NodeSelection): NodeRecord[] {
     const { store } = this.deps;
     const candidates =
       query.name === undefined ? store.all(nodeRecords) : [nodeNamed(store, query.name) ?? []].flat();
@@ -98,7 +100,7 @@ const withoutToken = ({ join_token_id: _, ...state }: ProvisioningState): Node["
 
 type NodeTest = (node: NodeRecord) => boolean;
 
-function filterOf(query: NodeQuery, hasWarnings: NodeTest): NodeTest {
+function filterOf(query: NodeSelection, hasWarnings: NodeTest): NodeTest {
   const status = query.status === "active" ? "ready" : query.status;
   const tags = [query.tag ?? []].flat();
   const text = query.q?.trim().toLowerCase();

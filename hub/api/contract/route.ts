@@ -23,6 +23,8 @@ export interface Route {
   body?: z.ZodType;
   /** The media type of a body that is not JSON. The handler finds its bytes in `request.body`. */
   consumes?: string;
+  /** 1 MB if left out. */
+  maxBodyBytes?: number;
   /** 200 if left out. */
   status?: 201 | 202 | 204 | 303;
   response?: z.ZodType;
@@ -41,6 +43,7 @@ export interface Page<T> {
   offset: number;
 }
 
+export const MAX_CSV_BYTES = 8_388_608;
 export const MAX_PAGE_SIZE = 1000;
 export const PageQuery = z.strictObject({
   limit: z.coerce.number().int().min(1).max(MAX_PAGE_SIZE).default(100),

@@ -12,6 +12,7 @@ import {
   type ListRouteName,
   MAX_PAGE_SIZE,
   type RouteName,
+  type Upload,
 } from "./routes.ts";
 import { timedOut, Unreachable, unreachable } from "./tls.ts";
 
@@ -39,6 +40,7 @@ interface Input {
   params?: Record<string, string | number>;
   query?: Record<string, unknown>;
   body?: unknown;
+  upload?: Upload;
   signal?: AbortSignal;
 }
 
@@ -145,14 +147,17 @@ export class HubClient {
     throw status >= 502 ? new Unreachable(message) : new Error(message);
   }
 
-  private exchange(route: RouteName, { params, query, body, signal }: Input): Promise<IncomingMessage> {
+  private exchange(
+    route: RouteName,
+    { params, query, body, upload, signal }: Input,
+  ): Promise<IncomingMessage> {
     const { url, token } = this.access;
     const [method, pattern = ""] = route.split(" ");
     const path = pattern.replace(/:(\w+)/g, (_, name: string) => encodeURIComponent(params?.[name] ?? ""));
-    const payload = body === undefined ? undefined : JSON.stringify(body);
+    const payload = body === undefined ? upload?.bytes : JSON.stringify(body);
     const headers = {
       authorization: `Bearer ${token}`,
-      ...(payload && { "content-type": "application/json" }),
+      ...(payload && { "content-type": upload?.type ?? "application/json" }),
     };
     const options = {
       method,

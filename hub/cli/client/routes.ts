@@ -3,13 +3,16 @@ import type { auditRoutes, sessionRoutes, tokenRoutes, userRoutes } from "../../
 import type { clusterRoutes } from "../../api/contract/clusters.ts";
 import type { discoveryRoutes } from "../../api/contract/discovery.ts";
 import type { jobRoutes } from "../../api/contract/jobs.ts";
+import type { nodeTransferRoutes } from "../../api/contract/node-transfer.ts";
 import type { nodeRoutes } from "../../api/contract/nodes.ts";
 import type * as contract from "../../api/contract/route.ts";
+import type { scanRoutes } from "../../api/contract/scans.ts";
 import type { systemRoutes } from "../../api/contract/system.ts";
 
 // Only the contract's types are imported, since its values would load zod. The compiler checks these copies.
 export const API_PREFIX: typeof contract.API_PREFIX = "/api/v1";
 export const MAX_PAGE_SIZE: typeof contract.MAX_PAGE_SIZE = 1000;
+export const MAX_CSV_BYTES: typeof contract.MAX_CSV_BYTES = 8_388_608;
 export const ROLES: typeof contract.ROLES = ["viewer", "operator", "admin"];
 
 type Members<Group> = Group[keyof Group];
@@ -19,6 +22,8 @@ type AnyRoute =
   | Members<typeof discoveryRoutes>
   | Members<typeof jobRoutes>
   | Members<typeof nodeRoutes>
+  | Members<typeof nodeTransferRoutes>
+  | Members<typeof scanRoutes>
   | Members<typeof sessionRoutes>
   | Members<typeof systemRoutes>
   | Members<typeof tokenRoutes>
@@ -30,12 +35,18 @@ type Routes = {
 /** Such as `GET /nodes/:id`. */
 export type RouteName = keyof Routes;
 
+export interface Upload {
+  type: string;
+  bytes: Buffer;
+}
+
 export type InputOf<Name extends RouteName> = { signal?: AbortSignal } & (Routes[Name] extends {
   params: infer Params;
 }
   ? { params: z.output<Params> }
   : unknown) &
   (Routes[Name] extends { query: infer Query } ? { query?: Partial<z.output<Query>> } : unknown) &
+  (Routes[Name] extends { consumes: string } ? { upload: Upload } : unknown) &
   (Routes[Name] extends { body: infer Body } ? { body: z.input<Body> } : unknown);
 
 type AnswerOf<Name extends RouteName> = Routes[Name] extends { response: infer Answer }

@@ -12,6 +12,7 @@ import { addNodesReplace } from "./nodes-replace.ts";
 import { addNodesSet } from "./nodes-set.ts";
 import { addNodesShow } from "./nodes-show.ts";
 import { addNodesTest } from "./nodes-test.ts";
+import { addNodesTransfer } from "./nodes-transfer.ts";
 
 const SORTS: typeof NODE_SORTS = ["id", "name", "status", "last_seen"];
 
@@ -50,7 +51,15 @@ const COLUMNS: Columns<Node> = {
 export function addNodes(program: Command): void {
   const nodes = defineListing(program, "nodes", "List, add, change and remove nodes");
   defineListing(nodes, "list", "List nodes (the default)");
-  for (const add of [addNodesShow, addNodesAdd, addNodesTest, addNodesSet, addNodesRemove, addNodesReplace])
+  for (const add of [
+    addNodesShow,
+    addNodesAdd,
+    addNodesTest,
+    addNodesSet,
+    addNodesRemove,
+    addNodesReplace,
+    addNodesTransfer,
+  ])
     add(nodes);
 }
 

@@ -4,6 +4,7 @@ import { withQuery } from "../api/hub-connection.ts";
 import { Loaded } from "../components/loaded.tsx";
 import { PageHeader } from "../components/page-header.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
+import { ScanSchedules, Scans } from "../components/scans.tsx";
 import { Status } from "../components/status.tsx";
 import { type Columns, Table } from "../components/table.tsx";
 import { useList } from "../hooks/use-resource.ts";
@@ -35,6 +36,8 @@ export function DiscoveryPage(): VNode {
       <Loaded resource={methods}>
         {({ data }) => <Table columns={COLUMNS} rows={data} keyOf={(row) => `${row.method} ${row.source}`} />}
       </Loaded>
+      <Scans />
+      <ScanSchedules />
     </>
   );
 }

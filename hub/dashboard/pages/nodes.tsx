@@ -13,6 +13,8 @@ import { Pager } from "../components/pager.tsx";
 import { AddNodeDialog } from "../dialogs/add-node.tsx";
 import { AddPiDialog } from "../dialogs/add-pi.tsx";
 import { ApproveDialog } from "../dialogs/approve.tsx";
+import { ExportNodesDialog } from "../dialogs/export-nodes.tsx";
+import { ImportNodesDialog } from "../dialogs/import-nodes.tsx";
 import { useClusters } from "../hooks/use-clusters.ts";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { useIdentity } from "../hooks/use-hub.ts";
@@ -36,6 +38,17 @@ export function NodesPage(): VNode {
   return (
     <>
       <PageHeader title="Nodes">
+        <button
+          type="button"
+          onClick={() => open((close) => <ExportNodesDialog filters={filters} onClose={close} />)}
+        >
+          Export
+        </button>
+        {isOperator(user) && (
+          <button type="button" onClick={() => open((close) => <ImportNodesDialog onClose={close} />)}>
+            Import
+          </button>
+        )}
         {isOperator(user) && (
           <button type="button" onClick={() => open((close) => <AddNodeDialog onClose={close} />)}>
             Add Node Manually

@@ -1,0 +1,61 @@
+import * as z from "zod";
+import { NodeQuery } from "./nodes.ts";
+import { item, MAX_CSV_BYTES, type Route } from "./route.ts";
+
+const Row = z.int().describe("As a spreadsheet numbers it.");
+
+export const ImportReport = z.object({
+  dry_run: z.boolean(),
+  encoding: z.string().describe("What the file was read as."),
+  ignored_columns: z.array(z.string()),
+  created: z.int(),
+  updated: z.int(),
+  unchanged: z.int(),
+  changes: z.array(
+    z.object({
+      row: Row,
+      name: z.string(),
+      action: z.enum(["create", "update"]),
+      fields: z.array(z.string()),
+    }),
+  ),
+  errors: z.array(z.object({ row: Row, message: z.string() })).describe("Only a dry run answers with any."),
+});
+export type ImportReport = z.infer<typeof ImportReport>;
+
+export const ImportQuery = z.strictObject({
+  dry_run: z.stringbool().default(false).describe("Change nothing, and list every error."),
+  encoding: z.string().max(40).optional().describe("Of a file that is not Unicode. windows-1252 by default."),
+});
+export type ImportQuery = z.infer<typeof ImportQuery>;
+
+const ExportQuery = NodeQuery.omit({ limit: true, offset: true });
+
+export const nodeTransferRoutes = {
+  importCsv: {
+    method: "POST",
+    path: "/nodes/import",
+    summary: "Add and update nodes from a CSV file, which is the body",
+    access: "operator",
+    query: ImportQuery,
+    consumes: "text/csv",
+    maxBodyBytes: MAX_CSV_BYTES,
+    response: item(ImportReport),
+  },
+  exportCsv: {
+    method: "GET",
+    path: "/nodes/export.csv",
+    summary: "Download nodes as CSV",
+    access: "viewer",
+    query: ExportQuery,
+    produces: "text/csv; charset=utf-8",
+  },
+  exportAnsible: {
+    method: "GET",
+    path: "/nodes/inventory.yml",
+    summary: "Download nodes as an Ansible inventory",
+    access: "viewer",
+    query: ExportQuery,
+    produces: "application/yaml",
+  },
+} as const satisfies Record<string, Route>;

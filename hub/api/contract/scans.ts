@@ -1,0 +1,105 @@
+import * as z from "zod";
+import { Id, IdParams, item, list, PageQuery, type Route, Time } from "./route.ts";
+
+export const NewScan = z.strictObject({
+  cidr: z.string().trim().max(100).describe("An IPv4 range such as 192.168.1.0/24, at most a /16."),
+  nmap: z.boolean().default(false).describe("Let nmap find the hosts that are up."),
+  rate: z.int().min(1).max(500).default(50).describe("The most addresses to try in a second."),
+});
+export type NewScan = z.infer<typeof NewScan>;
+
+const scanFields = { cidr: z.string(), nmap: z.boolean(), rate: z.int() };
+
+export const Scan = z.object({
+  id: Id,
+  ...scanFields,
+  status: z.enum(["queued", "running", "succeeded", "failed", "cancelled"]),
+  addresses_total: z.int(),
+  addresses_scanned: z.int(),
+  hosts_up: z.int().describe("Pis or not."),
+  nodes_found: z.int().describe("New or known."),
+  error: z.string().nullable(),
+  schedule_id: Id.nullable(),
+  created_by: z.string(),
+  created_at: Time,
+  finished_at: Time.nullable(),
+});
+export type Scan = z.infer<typeof Scan>;
+
+export const NewScanSchedule = NewScan.extend({
+  cron: z.string().trim().max(200).describe("Minute, hour, day, month and weekday, such as `0 3 * * *`."),
+  time_zone: z.string().trim().max(100).optional().describe("An IANA name. The hub's own by default."),
+});
+export type NewScanSchedule = z.infer<typeof NewScanSchedule>;
+
+export const ScanSchedule = z.object({
+  id: Id,
+  ...scanFields,
+  cron: z.string(),
+  time_zone: z.string(),
+  next_run: Time.nullable(),
+  created_by: z.string(),
+  created_at: Time,
+});
+export type ScanSchedule = z.infer<typeof ScanSchedule>;
+
+export const scanRoutes = {
+  list: {
+    method: "GET",
+    path: "/discovery/scans",
+    summary: "List network scans, newest first",
+    access: "viewer",
+    query: PageQuery,
+    response: list(Scan),
+  },
+  create: {
+    method: "POST",
+    path: "/discovery/scans",
+    summary: "Scan a range of addresses for Pis",
+    access: "operator",
+    body: NewScan,
+    status: 202,
+    response: item(Scan),
+  },
+  get: {
+    method: "GET",
+    path: "/discovery/scans/:id",
+    summary: "Read a scan and its progress",
+    access: "viewer",
+    params: IdParams,
+    response: item(Scan),
+  },
+  cancel: {
+    method: "POST",
+    path: "/discovery/scans/:id/cancel",
+    summary: "Stop a scan",
+    access: "operator",
+    params: IdParams,
+    response: item(Scan),
+  },
+  listSchedules: {
+    method: "GET",
+    path: "/discovery/schedules",
+    summary: "List scheduled scans",
+    access: "viewer",
+    query: PageQuery,
+    response: list(ScanSchedule),
+  },
+  createSchedule: {
+    method: "POST",
+    path: "/discovery/schedules",
+    summary: "Scan a range on a schedule",
+    access: "operator",
+    body: NewScanSchedule,
+    status: 201,
+    response: item(ScanSchedule),
+  },
+  removeSchedule: {
+    method: "DELETE",
+    path: "/discovery/schedules/:id",
+    summary: "Remove a scheduled scan",
+    access: "operator",
+    params: IdParams,
+    status: 204,
+  },
+} as const satisfies Record<string, Route>;
