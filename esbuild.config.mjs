@@ -42,6 +42,8 @@ const bundles = [
     outdir: "dist/dashboard",
   },
   { ...agent, entryPoints: ["test/simulator/main.ts"], outfile: "build/simulate.cjs" },
+  { ...agent, entryPoints: [".ci/release/main.ts"], outfile: "build/release.cjs", packages: "external" },
+  { ...agent, entryPoints: [".ci/release/sea-main.ts"], outfile: "build/sea-main.cjs" },
 ];
 
 await rm("dist", { recursive: true, force: true });
