@@ -44,6 +44,16 @@ export async function checkTimetable(timetable: Timetable): Promise<void> {
   }
 }
 
+/** The first time after the present, by the real clock. */
+export async function nextTimeOf(timetable: Timetable): Promise<string> {
+  const task = await createTask(timetable, async () => {}, {});
+  try {
+    return (task.getNextRuns(1)[0] as Date).toISOString();
+  } finally {
+    await task.destroy();
+  }
+}
+
 /** Runs `work` at each time until the signal aborts. A time is skipped while the last run is still going. */
 export async function startCron(
   timetable: Timetable,

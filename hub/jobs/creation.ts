@@ -1,5 +1,6 @@
 import { type Clock, timestamp } from "../../shared/clock.ts";
 import { MAX_HUB_FRAME_BYTES } from "../../shared/protocol/constants.ts";
+import type { JobAction } from "../api/contract/job-kinds.ts";
 import type { NewJob, Rollout } from "../api/contract/jobs.ts";
 import { type Audit, actorLabel } from "../auth/audit.ts";
 import { Refusal } from "../errors.ts";
@@ -34,11 +35,16 @@ export interface HubJob extends Draft {
   summary: string;
 }
 
-/** Checks the job against the fleet as it is, and gives its targets in the order of the rollout. */
-export function targetsOf(reader: Reader, caller: Caller, job: NewJob): number[] {
+/** Refuses what could run on no node. */
+export function checkAction(reader: Reader, job: JobAction): void {
   if (Buffer.byteLength(JSON.stringify(job.params)) > MAX_PARAMS_BYTES)
     throw new Refusal("too_large", `params may take ${MAX_PARAMS_BYTES / 1024} kB. Shorten the command.`);
   if (job.kind === "file" && job.params.action === "push") pushableFile(reader, job.params.file_id);
+}
+
+/** Checks the job against the fleet as it is, and gives its targets in the order of the rollout. */
+export function targetsOf(reader: Reader, caller: Caller, job: NewJob): number[] {
+  checkAction(reader, job);
   const nodeIds = resolveTargets(reader, job.targets, caller.role === "admin");
   if (job.kind === "hostname" && nodeIds.length > 1 && !job.params.hostname.includes("{serial}")) {
     throw new Refusal(

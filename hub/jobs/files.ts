@@ -8,6 +8,7 @@ import { type Audit, actorLabel } from "../auth/audit.ts";
 import { Refusal } from "../errors.ts";
 import type { NodeRecord } from "../nodes/node-record.ts";
 import type { Blobs } from "../store/blobs.ts";
+import type { Reader } from "../store/collection.ts";
 import type { Store } from "../store/store.ts";
 import { type Caller, seesParams } from "./access.ts";
 import { FILES_FOLDER, type FileRecord, fileBlob, fileRecords, pushableFile } from "./file-record.ts";
@@ -27,11 +28,20 @@ interface Upload {
   touchedAtMs: number;
 }
 
+/** Names what will push the file some day, or gives null. */
+type FileUser = (reader: Reader, fileId: number) => string | null;
+
 /** The files that are uploaded once, in parts, for jobs to push. */
 export class Files {
   private readonly uploads = new Map<number, Upload>();
+  private readonly users: FileUser[] = [];
 
   constructor(private readonly deps: { store: Store; blobs: Blobs; audit: Audit; clock: Clock }) {}
+
+  /** Keeps the files that `user` names from being deleted. */
+  addUser(user: FileUser): void {
+    this.users.push(user);
+  }
 
   list(query: FilesQuery): Page<StoredFile> {
     const files = this.deps.store
@@ -116,6 +126,8 @@ export class Files {
         const remedy = seesParams(caller, job) ? "Wait for it, or cancel it." : "Wait for it.";
         throw new Refusal("conflict", `Job ${job.id} has yet to push file ${id}. ${remedy}`);
       }
+      const user = this.users.map((each) => each(tx, id)).find(Boolean);
+      if (user) throw new Refusal("conflict", `${user} pushes file ${id}. Delete that first.`);
       tx.delete(fileRecords, id);
       audit.record(tx, caller, "file.delete", `file:${id}`, { name });
     });

@@ -20,7 +20,9 @@ export const RETENTION = { ageMs: 30 * 24 * HOUR_MS, jobs: 1000, results: 200_00
 /** Whoever started a job gets this long to read it, whatever its size. */
 const MIN_AGE_MS = HOUR_MS;
 
-export function jobsToPrune(jobs: readonly JobRecord[], nowMs: number): number[] {
+type Ended = Pick<JobRecord, "id" | "target_count"> & { end: { at: string; blob_bytes: number } | null };
+
+export function jobsToPrune(jobs: readonly Ended[], nowMs: number): number[] {
   const latestFirst = jobs
     .flatMap(({ id, target_count, end }) =>
       end ? { id, target_count, blobBytes: end.blob_bytes, ageMs: nowMs - Date.parse(end.at) } : [],

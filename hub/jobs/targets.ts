@@ -41,12 +41,16 @@ function managed(node: NodeRecord | undefined, description: string): NodeRecord 
   throw new Refusal("unprocessable", `The node ${description} ${problem}.`);
 }
 
-function groupMembers(reader: Reader, { all, tags = [], cluster_id }: Targets): NodeRecord[] {
-  if (!all && tags.length === 0 && cluster_id === undefined) return [];
-  return reader
-    .all(nodeRecords)
-    .filter((node) => isManaged(node) && !node.maintenance)
-    .filter((node) => all || clusterIdOf(node) === cluster_id || tags.some((tag) => node.tags.includes(tag)));
+export function groupMembers(reader: Reader, targets: Targets): NodeRecord[] {
+  if (!targets.all && !targets.tags?.length && targets.cluster_id === undefined) return [];
+  return reader.all(nodeRecords).filter((node) => !node.maintenance && isInGroup(node, targets));
+}
+
+export function isInGroup(node: NodeRecord, { all, tags = [], cluster_id }: Targets): boolean {
+  return (
+    isManaged(node) &&
+    (all || clusterIdOf(node) === cluster_id || tags.some((tag) => node.tags.includes(tag)))
+  );
 }
 
 export const SKIPPED_OFFLINE: Ending = {
@@ -63,7 +67,7 @@ export function unsupported(node: NodeRecord, kind: string): Ending | null {
 /** Why the job must not start on this node as it is now, or null. */
 export function exclusionOf(
   reader: Reader,
-  job: Pick<JobRecord, "on_hub" | "may_run_on_controllers">,
+  job: Pick<JobRecord, "on_hub" | "origin" | "may_run_on_controllers">,
   nodeId: number,
 ): Ending | null {
   const node = reader.get(nodeRecords, nodeId);
@@ -71,5 +75,7 @@ export function exclusionOf(
     return { status: "skipped", message: "The node was removed before the job started there." };
   if (!job.may_run_on_controllers && hostsController(reader, node))
     return { status: "skipped", message: `This node ${ADMINS_ONLY}.` };
+  if (node.maintenance && job.origin?.startsWith("schedule:"))
+    return { status: "skipped", message: "The node is in maintenance." };
   return null;
 }
