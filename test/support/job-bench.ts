@@ -8,7 +8,7 @@ import type { AgentLink, AgentLinks, AgentListener } from "../../hub/gateway/age
 import { type Caller, JOB_COLLECTIONS, Jobs } from "../../hub/jobs/jobs.ts";
 import { blankNode, type NodeRecord, nodeRecords } from "../../hub/nodes/node-record.ts";
 import { Blobs } from "../../hub/store/blobs.ts";
-import type { Change } from "../../hub/store/collection.ts";
+import type { Change, Collection } from "../../hub/store/collection.ts";
 import { openDatabase } from "../../hub/store/database-file.ts";
 import { Replica } from "../../hub/store/replica.ts";
 import { Store } from "../../hub/store/store.ts";
@@ -106,13 +106,19 @@ export class JobBench implements AgentLinks {
   failedCommits = 0;
   linkLookups = 0;
   private readonly links = new Map<number, FakeLink>();
-  private listener: AgentListener | null = null;
+  private readonly listeners = new Set<AgentListener>();
   private running: { stop: AbortController; ended: Promise<void> } | null = null;
 
-  constructor() {
+  constructor(moreCollections: readonly Collection<unknown>[] = []) {
     const paths = dataPaths(scratchDir());
     const db = openDatabase(paths.database);
-    const collections = [nodeRecords, auditEntries, ...JOB_COLLECTIONS, ...CLUSTER_COLLECTIONS];
+    const collections = [
+      nodeRecords,
+      auditEntries,
+      ...JOB_COLLECTIONS,
+      ...CLUSTER_COLLECTIONS,
+      ...moreCollections,
+    ];
     const replica = new Replica(db, collections, (error) => expect.soft(error).toBeUndefined());
     replica.load();
     this.store = new Store(replica, {
@@ -155,10 +161,8 @@ export class JobBench implements AgentLinks {
   }
 
   subscribe(listener: AgentListener, signal: AbortSignal): void {
-    this.listener = listener;
-    signal.addEventListener("abort", () => {
-      this.listener = null;
-    });
+    this.listeners.add(listener);
+    signal.addEventListener("abort", () => this.listeners.delete(listener));
     for (const link of this.links.values()) listener.connected(link);
   }
 
@@ -167,9 +171,12 @@ export class JobBench implements AgentLinks {
     hello: Partial<Pick<FakeLink, "bootId" | "journalId" | "heldCommands">> = {},
   ): FakeLink {
     this.disconnect(nodeId);
-    const link = Object.assign(new FakeLink(nodeId, (...args) => this.listener?.result(...args)), hello);
+    const deliver: AgentListener["result"] = (...args) => {
+      for (const listener of this.listeners) listener.result(...args);
+    };
+    const link = Object.assign(new FakeLink(nodeId, deliver), hello);
     this.links.set(nodeId, link);
-    this.listener?.connected(link);
+    for (const listener of this.listeners) listener.connected(link);
     return link;
   }
 
@@ -178,7 +185,7 @@ export class JobBench implements AgentLinks {
     if (!link) return;
     this.links.delete(nodeId);
     for (const stream of link.streams) stream.destroy(new Error("the link closed"));
-    this.listener?.disconnected(link);
+    for (const listener of this.listeners) listener.disconnected(link);
   }
 
   /** An approved node with an agent, not connected. */
