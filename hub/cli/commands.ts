@@ -7,8 +7,10 @@ import { addCluster } from "./commands/cluster.ts";
 import { addDiscovery } from "./commands/discovery.ts";
 import { addJobs } from "./commands/jobs.ts";
 import { addNodes } from "./commands/nodes.ts";
+import { addProvision } from "./commands/provision.ts";
 import { addRestore } from "./commands/restore.ts";
 import { addRun } from "./commands/run.ts";
+import { addRuntimes } from "./commands/runtimes.ts";
 import { addScan } from "./commands/scan.ts";
 import { addSignInLink } from "./commands/sign-in-link.ts";
 import { addToken } from "./commands/token.ts";
@@ -22,6 +24,8 @@ const COMMANDS = [
   addScan,
   addToken,
   addApprove,
+  addProvision,
+  addRuntimes,
   addRun,
   addJobs,
   addCluster,

@@ -2,7 +2,7 @@ import { beforeAll, describe, expect, test, vi } from "vitest";
 import type { JoinToken } from "../../hub/api/contract/access.ts";
 import type { Node } from "../../hub/api/contract/nodes.ts";
 import { type Hub, startHub } from "../support/programs.ts";
-import { addNode, allThatHubKeeps, provision } from "../support/provisioning.ts";
+import { addNode, allThatHubKeeps, provision, startProvisioning } from "../support/provisioning.ts";
 import { suiteScope } from "../support/scope.ts";
 import { Lab } from "./harness/lab.ts";
 import { requires } from "./harness/requires.ts";
@@ -123,6 +123,16 @@ describe("a stock Pi with passwordless sudo", () => {
   beforeAll(async () => {
     pi = await SystemdHost.boot(lab, "shed");
     ({ id } = await addNode(hub, "shed", pi.address));
+  });
+
+  test("cleans up after a hub that is killed midway", async () => {
+    await pi.shell(`printf '#!/bin/sh\\nsleep 60\\n' > /usr/local/bin/dpkg; chmod +x /usr/local/bin/dpkg`);
+    await startProvisioning(hub, id, { private_key: pi.privateKey });
+    await expect.poll(() => leftovers(pi)).toContain("/var/tmp/.pi-fleet-install.");
+    hub.process.kill();
+    await expect.poll(() => leftovers(pi)).toBe("");
+    hub = await hub.restart();
+    await hub.api.waitForNode("shed", { status: "failed" });
   });
 
   test("is refused, unchanged, when no runtime fits its userland", async () => {

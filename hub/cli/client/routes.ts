@@ -5,7 +5,9 @@ import type { discoveryRoutes } from "../../api/contract/discovery.ts";
 import type { jobRoutes } from "../../api/contract/jobs.ts";
 import type { nodeTransferRoutes } from "../../api/contract/node-transfer.ts";
 import type { nodeRoutes } from "../../api/contract/nodes.ts";
+import type { provisioningRoutes } from "../../api/contract/provisioning.ts";
 import type * as contract from "../../api/contract/route.ts";
+import type { runtimeRoutes } from "../../api/contract/runtimes.ts";
 import type { scanRoutes } from "../../api/contract/scans.ts";
 import type { systemRoutes } from "../../api/contract/system.ts";
 
@@ -22,6 +24,8 @@ type AnyRoute =
   | Members<typeof discoveryRoutes>
   | Members<typeof jobRoutes>
   | Members<typeof nodeRoutes>
+  | Members<typeof provisioningRoutes>
+  | Members<typeof runtimeRoutes>
   | Members<typeof nodeTransferRoutes>
   | Members<typeof scanRoutes>
   | Members<typeof sessionRoutes>

@@ -28,6 +28,9 @@ function show(out: Output, node: Node): void {
     Status: statusCell(node.status),
     Approval: node.key_fingerprint && (node.approved ? "approved" : waits),
     "Agent key": node.key_fingerprint,
+    "Own hub": node.own_hub_url,
+    "SSH host key": node.ssh_fingerprint,
+    Provisioning: provisioningOf(node),
     Type: node.node_type,
     Role: node.role,
     Tags: node.tags.join(", "),
@@ -59,6 +62,12 @@ function show(out: Output, node: Node): void {
     Uptime: ifKnown(metrics?.uptime_s, (seconds) => duration(seconds * 1000)),
   });
   for (const { code, message } of node.warnings) out.line(`Warning (${code}): ${message}`, "warning");
+}
+
+function provisioningOf({ provisioning }: Node): string | null {
+  if (!provisioning) return null;
+  const { job_id, running, step, error } = provisioning;
+  return `job ${job_id}, ${running ? `at step "${step}"` : error ? `failed at step "${step}": ${error}` : "done"}`;
 }
 
 function usage(used: number | null | undefined, total: number | null | undefined): string | null {

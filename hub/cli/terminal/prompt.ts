@@ -26,6 +26,23 @@ export async function readNewPassword(): Promise<string> {
   throw new UsageError("The two passwords differ. Nothing was changed: try again.");
 }
 
+/** One answer for each question: from hidden prompts, or else from the lines of stdin. */
+export async function readSecrets(questions: Record<string, string>): Promise<Record<string, string>> {
+  const asked = Object.entries(questions);
+  const lines =
+    process.stdin.isTTY || asked.length === 0 ? null : (await readText(process.stdin)).split(/\r?\n/);
+  const answers: Record<string, string> = {};
+  for (const [name, question] of asked) {
+    const answer = lines ? lines.shift() : await ask(`${printable(question)}: `, "hidden");
+    if (!answer)
+      throw new UsageError(
+        `${question}: none was given. Type it when asked, or pipe it in on a line of its own.`,
+      );
+    answers[name] = answer;
+  }
+  return answers;
+}
+
 function ask(question: string, echo: "shown" | "hidden"): Promise<string> {
   const output =
     echo === "shown" ? process.stderr : new Writable({ write: (_chunk, _encoding, done) => done() });
