@@ -34,6 +34,8 @@ test("the first start prints a link and keeps its secrets private; later starts 
 
 test("a data directory in use is refused untouched, and is free after kill -9", async () => {
   const hub = await startHub();
+  // Storing the link is the last write of a first start.
+  await hub.process.waitForOutput(/Sign in/);
   const listing = () =>
     readdirSync(hub.dataDir).map((name) => [name, statSync(join(hub.dataDir, name)).mtimeMs]);
   const before = listing();
