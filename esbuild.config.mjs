@@ -25,6 +25,8 @@ const bundles = [
     outdir: "dist",
     outExtension: { ".js": ".mjs" },
     chunkNames: "hub/[name]-[hash]",
+    // The files in pi-image/. The empty ending is for those without one.
+    loader: { ".sh": "text", ".service": "text", "": "text" },
     external: ["libsql", ...wsAddons, ...sshAddons],
     // ssh2 reads it as it loads, to find files that only Windows needs.
     define: { __dirname: '"."' },

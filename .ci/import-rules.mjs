@@ -15,7 +15,7 @@ const HUB_LAYERS = [
 const CONTRACT = "hub/api/contract/";
 const LEAVES = ["hub/errors.ts", "hub/data-dir.ts", "hub/cron.ts"];
 const CLI_MAY_IMPORT = ["hub/settings.ts", "hub/data-dir.ts"];
-const CLI_MAY_LOAD_LAZILY = ["hub/run-hub.ts", "hub/store/restore.ts"];
+const CLI_MAY_LOAD_LAZILY = ["hub/run-hub.ts", "hub/store/restore.ts", "hub/provisioning/card/prepare.ts"];
 
 // Comments and other strings are matched too, only so that nothing inside them passes for an import.
 const TOKEN = new RegExp(
@@ -42,6 +42,7 @@ export function findViolations(file, source) {
 
 function whyForbidden(file, target, isDynamic) {
   if (target.startsWith("shared/") || target === "package.json") return null;
+  if (target.startsWith("pi-image/") && file.startsWith("hub/provisioning/")) return null;
   const [top] = file.split("/");
   if (top === "shared") return "shared/ imports only itself";
   if (!target.startsWith(`${top}/`)) return `${top}/ imports only itself and shared/`;

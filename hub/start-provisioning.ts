@@ -3,6 +3,7 @@ import type { Clock } from "../shared/clock.ts";
 import type { Logger } from "../shared/log.ts";
 import { isWildcard } from "./addresses.ts";
 import type { Router } from "./api/handler.ts";
+import { addInstallerRoutes } from "./api/routes/installer.ts";
 import { addProvisioningRoutes } from "./api/routes/provisioning.ts";
 import { addRuntimeRoutes } from "./api/routes/runtimes.ts";
 import type { Auth } from "./auth/auth.ts";
@@ -45,6 +46,7 @@ export function assembleProvisioning(deps: ProvisioningDeps): Provisioning {
   const mirror = settings.node_mirror === "none" ? null : settings.node_mirror;
   const runtimes = new Runtimes({ paths, mirror, release: settings.node_release, log });
   addRuntimeRoutes(api, { store, audit: auth.audit, runtimes, archives });
+  addInstallerRoutes(api, { authority: auth.authority, runtimes, archives });
 
   // A Pi is told the address that the SSH connection left from, so that must be one that the hub listens on.
   const localAddress =

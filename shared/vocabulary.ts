@@ -20,5 +20,8 @@ export const MAX_NAME_LENGTH = 63;
 export const NODE_ID_PATTERN = /^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$/;
 export const MAC_PATTERN = /^[0-9a-f]{2}(:[0-9a-f]{2}){5}$/;
 
+/** A card may lie in a drawer for months before its first boot. */
+export const CARD_TOKEN_LIFETIME_S = 365 * 24 * 3600;
+
 export const DEFAULT_HUB_PORT = 8080;
 export const DEFAULT_AGENT_PORT = 9091;

@@ -1,4 +1,4 @@
-import { createPrivateKey, createPublicKey } from "node:crypto";
+import { createPrivateKey, createPublicKey, sign } from "node:crypto";
 import { readTextIfPresent, writeFileDurably } from "../../shared/files.ts";
 import { fingerprintOf } from "../../shared/trust/fingerprint.ts";
 import { followTrustChain, signTrustUpdate, type TrustUpdate } from "../../shared/trust/trust-chain.ts";
@@ -70,6 +70,15 @@ export class Authority {
 
   onChange(signal: AbortSignal, listener: () => void): void {
     this.deps.store.watch(fleetTrust, signal, () => listener());
+  }
+
+  /** Both in base64, the key as SPKI. A statement must begin with words that no other kind of them has. */
+  sign(statement: string): { key: string; signature: string } {
+    const fleetKey = createPrivateKey(fleetKeyIn(this.deps.store));
+    return {
+      key: createPublicKey(fleetKey).export({ type: "spki", format: "der" }).toString("base64"),
+      signature: sign("sha256", Buffer.from(statement), fleetKey).toString("base64"),
+    };
   }
 
   /** `certificate` is the leaf followed by the CA that signed it. */

@@ -20,6 +20,7 @@ test("the command from Add a Pi brings a Pi into the open page, which then follo
   const hub = await startHub();
   const { page, errors } = await browser.signIn(hub);
   await button(page, "Add a Pi").click();
+  await page.getByLabel("Start from").selectOption("A Pi that has pi-agent");
   await page.getByLabel("Tags").fill("garden, sensors");
   await button(page, "Create the command").click();
   await button(page, "Copy").click();

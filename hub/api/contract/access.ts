@@ -56,7 +56,9 @@ export type CreatedApiToken = z.infer<typeof CreatedApiToken>;
 export const CreatedJoinToken = JoinToken.extend({
   token: z.string(),
   controller_url: z.string().describe("Where a Pi can reach this hub."),
-  command: z.string().describe("What to run on the Pi."),
+  command: z.string().describe("What to run on a Pi that has the program."),
+  install_command: z.string().nullable().describe("The one-line installer. Null for a controller."),
+  image_command: z.string().nullable().describe("What prepares a card. Null for a controller."),
 });
 export type CreatedJoinToken = z.infer<typeof CreatedJoinToken>;
 

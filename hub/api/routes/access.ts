@@ -1,6 +1,13 @@
 import type { FastifyRequest } from "fastify";
 import type { Auth } from "../../auth/auth.ts";
-import { auditRoutes, type JoinToken, tokenRoutes, userRoutes } from "../contract/access.ts";
+import { installCommand, shellWord } from "../../provisioning/installer-script.ts";
+import {
+  auditRoutes,
+  type CreatedJoinToken,
+  type JoinToken,
+  tokenRoutes,
+  userRoutes,
+} from "../contract/access.ts";
 import type { Router } from "../handler.ts";
 import { isLoopback, requestedUrl } from "../origin.ts";
 
@@ -37,15 +44,22 @@ export function addAccessRoutes(api: Router, { auth, publicUrl, reachableUrl }: 
   api.handle(tokenRoutes.createJoin, async ({ actor, body, request }) => {
     const controller_url = urlForPis(request);
     const created = await joinTokens.create(actor, body);
-    return { data: { ...created, controller_url, command: joinCommand(created, controller_url) } };
+    return { data: { ...created, controller_url, ...commandsFor(created, controller_url) } };
   });
   api.handle(tokenRoutes.removeJoin, ({ actor, params }) => joinTokens.revoke(actor, params.id));
 
   api.handle(auditRoutes.list, ({ query }) => audit.list(query));
 }
 
-function joinCommand({ node_type, token }: JoinToken & { token: string }, url: string): string {
-  if (node_type === "controller") return `pi-controller --join-token ${token}`;
-  // A shell would read the brackets of an IPv6 address as a pattern.
-  return `pi-agent --controller-url ${url.includes("[") ? `'${url}'` : url} --token ${token}`;
+type Commands = Pick<CreatedJoinToken, "command" | "install_command" | "image_command">;
+
+function commandsFor({ node_type, token }: JoinToken & { token: string }, url: string): Commands {
+  if (node_type === "controller")
+    return { command: `pi-controller --join-token ${token}`, install_command: null, image_command: null };
+  const flags = `--controller-url ${shellWord(url)} --token ${token}`;
+  return {
+    command: `pi-agent ${flags}`,
+    install_command: installCommand(url, token),
+    image_command: `pi-controller image prepare BOOT_DIR_OR_IMG ${flags}`,
+  };
 }

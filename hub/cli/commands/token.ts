@@ -1,4 +1,6 @@
 import type { Command } from "commander";
+import { UsageError } from "../../../shared/errors.ts";
+import { CARD_TOKEN_LIFETIME_S } from "../../../shared/vocabulary.ts";
 import type { JoinToken } from "../../api/contract/access.ts";
 import { atLeast, choice, idOf, seconds, several } from "../arguments.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
@@ -7,6 +9,7 @@ import type { Columns } from "../terminal/output.ts";
 
 interface Options {
   type?: JoinToken["node_type"];
+  card?: boolean;
   expires?: number;
   maxUses?: number;
   tag?: string[];
@@ -44,9 +47,14 @@ export function addToken(program: Command): void {
 }
 
 function defineCreation(parent: Command, usage: string, summary: string): Command {
-  const examples = ["token", "token create --expires 1h --max-uses 1 --tag garden"];
+  const examples = [
+    "token",
+    "token --card > card.token",
+    "token create --expires 1h --max-uses 1 --tag garden",
+  ];
   return defineCommand(parent, { usage, summary, examples })
     .option("--type <TYPE>", "agent (the default) or controller", choice(["agent", "controller"]))
+    .option("--card", 'for "image prepare": it lasts a year')
     .option("--expires <TIME>", "how long it works, such as 15m or 7d (default: 24h)", seconds)
     .option(
       "--max-uses <N>",
@@ -58,17 +66,29 @@ function defineCreation(parent: Command, usage: string, summary: string): Comman
 }
 
 async function create({ hub, out, options }: Invocation<Options>): Promise<void> {
+  if (options.card && options.type === "controller")
+    throw new UsageError("A card makes an agent, not a controller. Leave out --card or --type.");
   const created = await hub.call("POST /join-tokens", {
     body: {
       node_type: options.type,
-      expires_in_s: options.expires,
+      expires_in_s: options.expires ?? (options.card ? CARD_TOKEN_LIFETIME_S : undefined),
       max_uses: options.maxUses,
       tags: options.tag,
     },
   });
   out.result(created, () => {
     out.line(created.token);
-    out.note(`It works until ${moment(created.expires_at)}, and is not shown again. On the Pi, run:`);
-    out.quote("stderr", created.command, "  ");
+    out.note(`It works until ${moment(created.expires_at)}, and is not shown again.`);
+    const commands = options.card
+      ? { "Prepare a mounted boot partition or an .img file with:": created.image_command }
+      : {
+          "To install the agent on a Pi, run there:": created.install_command,
+          "On a Pi that has the program already, run:": created.command,
+        };
+    for (const [purpose, command] of Object.entries(commands)) {
+      if (!command) continue;
+      out.note(purpose);
+      out.quote("stderr", command, "  ");
+    }
   });
 }

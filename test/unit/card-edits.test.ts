@@ -1,0 +1,52 @@
+import { expect, test } from "vitest";
+import { parse } from "yaml";
+import { hookFirstrun } from "../../hub/provisioning/card/firstrun.ts";
+import { hashPassword } from "../../hub/provisioning/card/password-hash.ts";
+import { hookUserData } from "../../hub/provisioning/card/user-data.ts";
+
+const HOOK = expect.stringContaining("sh /boot/firmware/pi-fleet/first-boot.sh");
+
+test.each([
+  ["nothing", "", {}],
+  ["only comments", "# a: 1", {}],
+  ["an empty document", "#cloud-config\n---\n", {}],
+  ["no last newline", "#cloud-config\na: 1", { a: 1 }],
+  ["an end marker", "#cloud-config\n---\na: 1\n...\n", { a: 1 }],
+  ["an indented root", "#cloud-config\n  a: 1\n", { a: 1 }],
+  ["JSON", '#cloud-config\n{"a": 1}\n', { a: 1 }],
+  ["a list", "#cloud-config\nbootcmd:\n- one\n- [two]\na: 1\n", { bootcmd: ["one", ["two"]], a: 1 }],
+  ["an indented list", "#cloud-config\nbootcmd: # why\n    # more\n    - one\n", { bootcmd: ["one"] }],
+  ["a list in brackets", "#cloud-config\nbootcmd: [one]\n", { bootcmd: ["one"] }],
+  ["an empty list", "#cloud-config\nbootcmd: []\n", {}],
+  ["a key with no value", "#cloud-config\nbootcmd:\n#- one\na: 1\n", { a: 1 }],
+  ["a key with only a comment", "#cloud-config\nbootcmd: # none\na: 1\n", { a: 1 }],
+  ["a null", "#cloud-config\nbootcmd: null\n", {}],
+])("user-data with %s gets the hook, once", (_, text, before: { bootcmd?: unknown[]; a?: number }) => {
+  const edited = hookUserData(text);
+  expect(edited).toMatch(/^#cloud-config\n/);
+  expect(parse(edited)).toEqual({ ...before, bootcmd: [HOOK, ...(before.bootcmd ?? [])] });
+  expect(hookUserData(edited)).toBe(edited);
+});
+
+test.each([
+  ["#!/bin/sh\necho hello\n", "does not begin with #cloud-config"],
+  ["#cloud-config\na: 1\n\tb: 2\n", "not valid YAML at line"],
+  ["#cloud-config\n- a\n", "key: value"],
+  ["#cloud-config\nbootcmd: one\n", "not a list"],
+  ["#cloud-config\nbootcmd: &both\n- one\nruncmd: *both\n", "cannot be added to safely"],
+])("user-data that cannot take the hook is refused: %j", (text, cause) => {
+  expect(() => hookUserData(text)).toThrow(cause);
+});
+
+test("an owner's firstrun.sh that never leaves cmdline.txt is made to", () => {
+  const edited = hookFirstrun("touch /mine\nexit 0");
+  expect(edited).toMatch(/^#!\/bin\/sh\nsh .*first-boot\.sh.*\nsed .*cmdline\.txt"\ntouch \/mine\nexit 0\n$/);
+  expect(hookFirstrun(edited)).toBe(edited);
+  expect(() => hookFirstrun("#!/usr/bin/python3\n")).toThrow("not a shell script");
+});
+
+test("a password hashes as libcrypt hashes it", () => {
+  expect(hashPassword("it's ünï $HOME", "0123456789abcdef")).toBe(
+    "$6$rounds=100000$0123456789abcdef$.I4z50iSsHNrHEp0nkEjc30SrLULCZVlMNWzGb60W1xg45zvHa/yL2HcmAz7sNTGjB/KMCq.NsRRDV5CD97af0",
+  );
+});
