@@ -8,13 +8,15 @@ interface Options extends JobOptions {
   update?: boolean;
 }
 
+type Request = { names: string[] } & JobRequest;
+
 interface KindCommand extends Description {
   /** How the help shows the arguments, where some follow `--`. */
   synopsis?: string;
   defaultTimeout: string;
   addOptions?(command: Command): void;
   /** `before` are the arguments before `--`. Those that it does not take are `names`. */
-  read(before: string[], after: string[], options: Options): { names: string[] } & JobRequest;
+  read(before: string[], after: string[], options: Options): Request | Promise<Request>;
 }
 
 const KIND_COMMANDS: KindCommand[] = [
@@ -24,10 +26,10 @@ const KIND_COMMANDS: KindCommand[] = [
     summary: "Run a local script on nodes",
     examples: ["script setup.sh --all", "script blink.py porch -- --times 3"],
     defaultTimeout: "10m",
-    read: ([file = "", ...names], args) => ({
+    read: async ([file = "", ...names], args) => ({
       names,
       kind: "script",
-      params: { script: readTextFile(file, "the script"), args },
+      params: { script: await readTextFile(file, "The script"), args },
     }),
   },
   {
@@ -67,10 +69,10 @@ const KIND_COMMANDS: KindCommand[] = [
     summary: "Add, remove or set a user's SSH keys, from a file of public keys",
     examples: ["ssh-keys add pi ~/.ssh/id_ed25519.pub --all", "ssh-keys set pi team.keys --tag lab"],
     defaultTimeout: "1m",
-    read: ([word, user = "", file = "", ...names]) => ({
+    read: async ([word, user = "", file = "", ...names]) => ({
       names,
       kind: "ssh_keys",
-      params: { action: actionOf(word, ["add", "remove", "set"]), user, keys: publicKeysIn(file) },
+      params: { action: actionOf(word, ["add", "remove", "set"]), user, keys: await publicKeysIn(file) },
     }),
   },
   {
@@ -97,7 +99,7 @@ export function addJobKinds(program: Command): void {
     addJobOptions(command, kind.defaultTimeout).action(
       withHub(async (invocation: Invocation<Options>) => {
         const [before, after] = kind.synopsis ? splitAtDashes(invocation.args) : [invocation.args, []];
-        const { names, ...request } = kind.read(before, after, invocation.options);
+        const { names, ...request } = await kind.read(before, after, invocation.options);
         await startJob(invocation, names, request);
       }),
     );
@@ -110,8 +112,8 @@ function actionOf<const Action extends string>(word: string | undefined, actions
   throw new UsageError(`"${word}" is not an action. Use one of ${actions.join(", ")}.`);
 }
 
-function publicKeysIn(file: string): string[] {
-  const text = readTextFile(file, "the key file");
+async function publicKeysIn(file: string): Promise<string[]> {
+  const text = await readTextFile(file, "The key file");
   if (text.includes("PRIVATE KEY")) throw new UsageError(`${file} is a private key. Give the .pub file beside it.`);
   const lines = text.split("\n").map((line) => line.trim());
   return lines.filter((line) => line !== "" && !line.startsWith("#"));
