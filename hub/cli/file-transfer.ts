@@ -65,8 +65,8 @@ async function sendParts({ hub, out }: Deps, file: FileHandle, begun: contract.S
       out.progress(`Uploading ${stored.name}: ${bytes(offset)} of ${bytes(size)}.`);
       const { bytesRead } = await file.read(part, 0, Math.min(PART_BYTES, size - offset), offset);
       if (bytesRead === 0) throw new UsageError(`${stored.name} shrank during its upload. Try again.`);
-      const body = part.subarray(0, bytesRead);
-      stored = await hub.call("PUT /files/:id/content", { params, query: { offset }, body });
+      const upload = { type: "application/octet-stream", bytes: part.subarray(0, bytesRead) };
+      stored = await hub.call("PUT /files/:id/content", { params, query: { offset }, upload });
       failures = 0;
     } catch (error) {
       const isOutOfStep = failures === 1 && error instanceof Refused && error.status === 409;

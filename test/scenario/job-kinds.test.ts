@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import { beforeAll, expect, test } from "vitest";
 import type { Job } from "../../hub/api/contract/jobs.ts";
 import { Child } from "../support/child.ts";
-import { enrolAgent, HUB_BUNDLE, type Hub, startHub } from "../support/programs.ts";
+import { enrolAgent, HUB_BUNDLE, type Hub, runCli, startHub } from "../support/programs.ts";
 import { scratchDir, suiteScope } from "../support/scope.ts";
 
 const scope = suiteScope();
@@ -20,7 +20,7 @@ const waitingFor = (gate: string): string => `until [ -e ${gate} ]; do sleep 0.0
 test("a script runs under its own interpreter with its arguments, though it was saved on Windows", async () => {
   const script = join(scratchDir(), "hello.sh");
   writeFileSync(script, '#!/usr/bin/env bash\r\nwords=("$@")\r\necho "$0"; echo "$ROOM $# $2"\r\nexit 4\r\n');
-  const { code, stdout, stderr } = await hub.cli("script", script, "porch", "--", "--one", "two words");
+  const { code, stdout, stderr } = await runCli(["script", "--data-dir", hub.dataDir, script, "porch", "--", "--one", "two words"]);
   const [path = "", line] = stdout.split("\n");
   expect([code, line]).toEqual([1, "porch 2 two words"]);
   expect(stderr).toContain("exit code 4");
@@ -30,7 +30,7 @@ test("a script runs under its own interpreter with its arguments, though it was 
 test("a dry run names its targets, and stores and runs nothing", async () => {
   const mark = join(scratchDir(), "mark");
   const before = [await hub.api.list("/jobs"), await hub.api.list("/audit"), await hub.api.list("/files")];
-  const { code, stdout } = await hub.cli("run", "--all", "--dry-run", "--", `touch ${mark}`);
+  const { code, stdout } = await runCli(["run", "--data-dir", hub.dataDir, "--all", "--dry-run", "--", `touch ${mark}`]);
   expect(code).toBe(0);
   for (const name of ["porch", "shed"]) expect(stdout).toMatch(new RegExp(`^${name} +run`, "m"));
   const push = await hub.cli("push", HUB_BUNDLE, mark, "shed", "--dry-run", "--json");
