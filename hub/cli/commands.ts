@@ -5,6 +5,8 @@ import { addAudit } from "./commands/audit.ts";
 import { addBackup } from "./commands/backup.ts";
 import { addCluster } from "./commands/cluster.ts";
 import { addDiscovery } from "./commands/discovery.ts";
+import { addFiles } from "./commands/files.ts";
+import { addJobKinds } from "./commands/job-kinds.ts";
 import { addJobs } from "./commands/jobs.ts";
 import { addNodes } from "./commands/nodes.ts";
 import { addProvision } from "./commands/provision.ts";
@@ -27,6 +29,8 @@ const COMMANDS = [
   addProvision,
   addRuntimes,
   addRun,
+  addJobKinds,
+  addFiles,
   addJobs,
   addCluster,
   addSignInLink,

@@ -31,7 +31,9 @@ export async function openLocalFile(path: string): Promise<FileHandle> {
   const found = await file.stat();
   if (found.isFile() && found.size <= MAX_FILE_BYTES) return file;
   await file.close();
-  const problem = found.isFile() ? "is larger than 1 GiB. Split it" : "is not a regular file. Pack a directory with tar";
+  const problem = found.isFile()
+    ? "is larger than 1 GiB. Split it"
+    : "is not a regular file. Pack a directory with tar";
   throw new UsageError(`${path} ${problem}.`);
 }
 
@@ -51,7 +53,11 @@ export async function uploadFile(deps: Deps, path: string): Promise<contract.Sto
   }
 }
 
-async function sendParts({ hub, out }: Deps, file: FileHandle, begun: contract.StoredFile): Promise<contract.StoredFile> {
+async function sendParts(
+  { hub, out }: Deps,
+  file: FileHandle,
+  begun: contract.StoredFile,
+): Promise<contract.StoredFile> {
   const params = { id: begun.id };
   const part = Buffer.alloc(PART_BYTES);
   let stored = begun;
@@ -78,7 +84,12 @@ async function sendParts({ hub, out }: Deps, file: FileHandle, begun: contract.S
 }
 
 /** Saves what a job fetched as DIRECTORY/NODE/NAME. */
-export async function saveFetched({ hub, out }: Deps, job: Job, results: JobResult[], directory: string): Promise<void> {
+export async function saveFetched(
+  { hub, out }: Deps,
+  job: Job,
+  results: JobResult[],
+  directory: string,
+): Promise<void> {
   for (const { id, name, file } of results) {
     if (!file) continue;
     // A node chooses its own name, which must not choose a place here.
@@ -86,7 +97,9 @@ export async function saveFetched({ hub, out }: Deps, job: Job, results: JobResu
     const path = join(folder, basename(String(job.params?.path)));
     out.progress(`Saving ${path}.`);
     await mkdir(folder, { recursive: true });
-    const { chunks } = await hub.download("GET /jobs/:id/results/:node/file", { params: { id: job.id, node: id } });
+    const { chunks } = await hub.download("GET /jobs/:id/results/:node/file", {
+      params: { id: job.id, node: id },
+    });
     await writeFileDurably(path, verified(chunks, file.sha256));
     out.note(`Saved ${path} (${bytes(file.size)}).`);
   }
@@ -98,5 +111,6 @@ async function* verified(chunks: AsyncIterable<Buffer>, sha256: string): AsyncGe
     hash.update(chunk);
     yield chunk;
   }
-  if (hash.digest("hex") !== sha256) throw new Error("A download does not match its checksum. Fetch it again.");
+  if (hash.digest("hex") !== sha256)
+    throw new Error("A download does not match its checksum. Fetch it again.");
 }

@@ -37,6 +37,7 @@ export function printResult(out: Output, jobId: number, result: JobResult, style
   }
   const facts = [
     status,
+    result.changed !== null && (result.changed ? "changed" : "unchanged"),
     exit_code !== null && `exit code ${exit_code}`,
     duration_ms !== null && duration(duration_ms),
   ];

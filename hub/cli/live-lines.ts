@@ -48,7 +48,8 @@ export class LiveLines {
 
   /** The result, without what has been printed. */
   restOf(result: JobResult): JobResult {
-    const rest = (channel: OutputChannel): string | null => result[channel]?.slice(this.printed[channel]) ?? null;
+    const rest = (channel: OutputChannel): string | null =>
+      result[channel]?.slice(this.printed[channel]) ?? null;
     return { ...result, stdout: rest("stdout"), stderr: rest("stderr") };
   }
 

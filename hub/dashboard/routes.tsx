@@ -6,6 +6,7 @@ import { AuditPage } from "./pages/audit.tsx";
 import { BackupPage } from "./pages/backup.tsx";
 import { ClustersPage } from "./pages/clusters.tsx";
 import { DiscoveryPage } from "./pages/discovery.tsx";
+import { FilesPage } from "./pages/files.tsx";
 import { JobPage } from "./pages/job.tsx";
 import { JobsPage } from "./pages/jobs.tsx";
 import { JoinTokensPage } from "./pages/join-tokens.tsx";
@@ -21,6 +22,7 @@ const ROUTES: Record<string, (id: number) => VNode> = {
   "/nodes/:id": (id) => <NodePage id={id} />,
   "/jobs": () => <JobsPage />,
   "/jobs/:id": (id) => <JobPage id={id} />,
+  "/files": () => <FilesPage />,
   "/clusters": () => <ClustersPage />,
   "/discovery": () => <DiscoveryPage />,
   "/account": () => <AccountPage />,

@@ -15,7 +15,7 @@ const argument = z.string().check(
 /** A Pi Zero on Wi-Fi needs this long for a large file or an upgrade. */
 const SLOW_TIMEOUT_S = 3600;
 const MAX_SCRIPT_LENGTH = 200 * 1024;
-export const MAX_FILE_BYTES = 1024 ** 3;
+export const MAX_FILE_BYTES = 1_073_741_824;
 export const DEFAULT_FETCH_BYTES = 100 * 1024 ** 2;
 
 const timeout = (defaultS: number) =>

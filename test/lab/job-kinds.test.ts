@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import type { Job, JobResult } from "../../hub/api/contract/jobs.ts";
 import { runToEnd } from "../support/child.ts";
-import type { Host } from "./harness/host.ts";
 import { HUB_BUNDLE, type Hub, startHub } from "../support/programs.ts";
 import { scratchDir, suiteScope } from "../support/scope.ts";
+import type { Host } from "./harness/host.ts";
 import { installAgent, unitProperty } from "./harness/installed.ts";
 import { Lab } from "./harness/lab.ts";
 import { requires } from "./harness/requires.ts";
@@ -22,13 +22,18 @@ beforeAll(async () => {
   if (systemdHosts()) return;
   const lab = await Lab.create(scope);
   desk = await lab.addHost("desk", { mac: "02:00:00:00:00:01" });
-  [hub, pi] = await Promise.all([startHub({ on: desk, scope, args: ["--no-mdns"] }), SystemdHost.boot(lab, "porch")]);
+  [hub, pi] = await Promise.all([
+    startHub({ on: desk, scope, args: ["--no-mdns"] }),
+    SystemdHost.boot(lab, "porch"),
+  ]);
   await installAgent(pi, hub);
 });
 
-const start = (kind: string, params: object): Promise<Job> => hub.api.data("POST", "/jobs", { kind, params, targets: { all: true } });
+const start = (kind: string, params: object): Promise<Job> =>
+  hub.api.data("POST", "/jobs", { kind, params, targets: { all: true } });
 const resultOf = async ({ id }: Job): Promise<JobResult | undefined> => (await hub.api.finalResults(id))[0];
-const run = async (kind: string, params: object): Promise<JobResult | undefined> => resultOf(await start(kind, params));
+const run = async (kind: string, params: object): Promise<JobResult | undefined> =>
+  resultOf(await start(kind, params));
 
 async function cli(command: string, ...args: string[]): Promise<JobResult> {
   const argv = [process.execPath, HUB_BUNDLE, command, "--data-dir", hub.dataDir, "--all", "--json", ...args];
@@ -58,7 +63,10 @@ test("a package is installed once apt's lock is free, upgraded without a questio
   await pi.shell(HOLD_LOCK);
   const install = { action: "install", names: ["greet"] };
   const job = await start("package", install);
-  const live = await hub.api.open("GET", `/api/v1/jobs/${job.id}/results/${(await hub.api.node("porch"))?.id}/live`);
+  const live = await hub.api.open(
+    "GET",
+    `/api/v1/jobs/${job.id}/results/${(await hub.api.node("porch"))?.id}/live`,
+  );
   let seen = "";
   for await (const chunk of live) {
     seen += chunk;
@@ -110,13 +118,17 @@ test("the agent can restart itself and say so, but not stop itself", async () =>
   const before = await unitProperty(pi, "pi-agent", "MainPID");
   expect(await cli("service", "restart", "pi-agent")).toMatchObject(CHANGED);
   expect(await unitProperty(pi, "pi-agent", "MainPID")).not.toBe(before);
-  expect(await run("service", { action: "stop", name: "pi-agent" })).toMatchObject(failedWith("cut this node off"));
+  expect(await run("service", { action: "stop", name: "pi-agent" })).toMatchObject(
+    failedWith("cut this node off"),
+  );
 });
 
 test("a pushed file gets its owner and mode", async () => {
   const local = join(scratchDir(), "tool");
   writeFileSync(local, "#!/bin/sh\n");
-  expect(await cli("push", local, "/opt/tool", "--owner", "pi:sudo", "--mode", "2750")).toMatchObject(CHANGED);
+  expect(await cli("push", local, "/opt/tool", "--owner", "pi:sudo", "--mode", "2750")).toMatchObject(
+    CHANGED,
+  );
   expect(await pi.shell("stat -c '%U:%G %a' /opt/tool")).toBe("pi:sudo 2750\n");
 });
 
@@ -125,7 +137,8 @@ test("SSH keys are changed as their user, so a link leads nowhere that the user 
   const keyFile = join(scratchDir(), "new.pub");
   writeFileSync(keyFile, `${key}\n`);
   await pi.shell("useradd -m ada; mkdir -p -m 700 /root/.ssh; echo '# root' > /root/.ssh/authorized_keys");
-  const keys = (action: string): Promise<JobResult | undefined> => run("ssh_keys", { action, user: "ada", keys: [key] });
+  const keys = (action: string): Promise<JobResult | undefined> =>
+    run("ssh_keys", { action, user: "ada", keys: [key] });
   expect(await cli("ssh-keys", "add", "ada", keyFile)).toMatchObject(CHANGED);
   expect(await keys("add")).toMatchObject(UNCHANGED);
   expect(await pi.shell("cd ~ada/.ssh; stat -c '%U %a' . *; cat *")).toBe(`ada 700\nada 600\n${key}\n`);
@@ -142,7 +155,9 @@ test("SSH keys are changed as their user, so a link leads nowhere that the user 
 test("the hostname changes in the kernel and both files", async () => {
   expect(await cli("hostname", "veranda")).toMatchObject(CHANGED);
   expect(await run("hostname", { hostname: "veranda" })).toMatchObject(UNCHANGED);
-  expect(await pi.shell("hostname; cat /etc/hostname; grep ^127.0.1.1 /etc/hosts")).toBe("veranda\nveranda\n127.0.1.1\tveranda\n");
+  expect(await pi.shell("hostname; cat /etc/hostname; grep ^127.0.1.1 /etc/hosts")).toBe(
+    "veranda\nveranda\n127.0.1.1\tveranda\n",
+  );
 });
 
 test("a reboot is done when the Pi is back with a new boot id", async () => {

@@ -19,8 +19,14 @@ beforeAll(async () => {
   hub = await startHub({ scope });
   const relay = createServer((near) => {
     const far = connect(hub.port, "127.0.0.1");
-    for (const [from, to] of [[near, far], [far, near]] as const) {
-      from.on("error", () => {}).on("close", () => to.destroy()).pipe(to);
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ] as const) {
+      from
+        .on("error", () => {})
+        .on("close", () => to.destroy())
+        .pipe(to);
       from.on("data", (data) => {
         cable.bytes += data.length;
         if (cable.bytes < cable.cutAt) return;
@@ -31,7 +37,11 @@ beforeAll(async () => {
   }).listen(0, "127.0.0.1");
   await once(relay, "listening");
   scope.defer(() => void relay.close());
-  await enrolAgent(hub, { scope, name: "porch", url: `https://127.0.0.1:${(relay.address() as AddressInfo).port}` });
+  await enrolAgent(hub, {
+    scope,
+    name: "porch",
+    url: `https://127.0.0.1:${(relay.address() as AddressInfo).port}`,
+  });
 });
 
 const sha256 = (content: Buffer | string): string => createHash("sha256").update(content).digest("hex");
@@ -60,11 +70,17 @@ const resultOf = async (params: object): Promise<JobResult | undefined> =>
   (await hub.api.finalResults((await start(params)).id))[0];
 
 test("an upload goes part by part, and one that does not match its checksum is discarded", async () => {
-  const begin = (sum: string): Promise<StoredFile> => hub.api.data("POST", "/files", { name: "a", size: 6, sha256: sum });
+  const begin = (sum: string): Promise<StoredFile> =>
+    hub.api.data("POST", "/files", { name: "a", size: 6, sha256: sum });
   const { id } = await begin(sha256("abcdef"));
   expect((await putPart(id, 0, "abc")).body.data).toMatchObject({ received: 3, sha256: null });
-  await expect(start({ action: "push", file_id: id, path: join(scratchDir(), "a") })).rejects.toThrow("not whole yet");
-  expect(await putPart(id, 0, "abc")).toMatchObject({ status: 409, text: expect.stringContaining("offset 3") });
+  await expect(start({ action: "push", file_id: id, path: join(scratchDir(), "a") })).rejects.toThrow(
+    "not whole yet",
+  );
+  expect(await putPart(id, 0, "abc")).toMatchObject({
+    status: 409,
+    text: expect.stringContaining("offset 3"),
+  });
   expect((await putPart(id, 3, "defg")).status).toBe(413);
   expect((await putPart(id, 3, "def")).body.data).toMatchObject({ received: 6, sha256: sha256("abcdef") });
 
@@ -82,7 +98,9 @@ test("a push resumes after a dropped link, and its repeat sends and changes noth
   const path = join(directory, "app.bin");
   const push = ["push", localFile(content), path, "porch", "--mode", "750", "--json", "--wait-offline"];
   Object.assign(cable, { bytes: 0, cutAt: 5 * MIB, cuts: 0 });
-  expect(JSON.parse((await hub.cli(...push)).stdout).results).toMatchObject([{ status: "succeeded", changed: true }]);
+  expect(JSON.parse((await hub.cli(...push)).stdout).results).toMatchObject([
+    { status: "succeeded", changed: true },
+  ]);
   expect(cable.cuts).toBe(1);
   expect(cable.bytes).toBeLessThan(9 * MIB);
   expect(sha256(fs.readFileSync(path))).toBe(sha256(content));
@@ -91,7 +109,9 @@ test("a push resumes after a dropped link, and its repeat sends and changes noth
   expect(before.mode & 0o7777).toBe(0o750);
 
   cable.bytes = 0;
-  expect(JSON.parse((await hub.cli(...push)).stdout).results).toMatchObject([{ status: "succeeded", changed: false }]);
+  expect(JSON.parse((await hub.cli(...push)).stdout).results).toMatchObject([
+    { status: "succeeded", changed: false },
+  ]);
   expect(cable.bytes).toBeLessThan(MIB);
   expect(fs.statSync(path)).toMatchObject({ ino: before.ino, ctimeMs: before.ctimeMs });
   expect(await hub.api.list(`/files?sha256=${sha256(content)}`)).toHaveLength(1);
@@ -132,7 +152,10 @@ test("a change that is kept in memory says that it will not last", async () => {
   const directory = fs.mkdtempSync("/dev/shm/pi-fleet-test-");
   onTestFinished(() => fs.rmSync(directory, { recursive: true }));
   const push = { action: "push", file_id: await upload("hello"), path: join(directory, "motd") };
-  expect(await resultOf(push)).toMatchObject({ changed: true, message: expect.stringContaining("will not last") });
+  expect(await resultOf(push)).toMatchObject({
+    changed: true,
+    message: expect.stringContaining("will not last"),
+  });
   expect(await resultOf(push)).toMatchObject({ changed: false, message: null });
 });
 
@@ -151,5 +174,8 @@ test("a fetch resumes after a dropped link, and keeps to its size limit", async 
     message: expect.stringContaining("larger than the 1048576 bytes"),
   });
   expect((await resultOf({ action: "fetch", path: `${path}.gone` }))?.message).toContain("no such file");
-  expect((await resultOf({ action: "fetch", path: localFile("") }))?.file).toEqual({ size: 0, sha256: sha256("") });
+  expect((await resultOf({ action: "fetch", path: localFile("") }))?.file).toEqual({
+    size: 0,
+    sha256: sha256(""),
+  });
 });

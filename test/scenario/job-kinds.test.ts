@@ -20,7 +20,16 @@ const waitingFor = (gate: string): string => `until [ -e ${gate} ]; do sleep 0.0
 test("a script runs under its own interpreter with its arguments, though it was saved on Windows", async () => {
   const script = join(scratchDir(), "hello.sh");
   writeFileSync(script, '#!/usr/bin/env bash\r\nwords=("$@")\r\necho "$0"; echo "$ROOM $# $2"\r\nexit 4\r\n');
-  const { code, stdout, stderr } = await runCli(["script", "--data-dir", hub.dataDir, script, "porch", "--", "--one", "two words"]);
+  const { code, stdout, stderr } = await runCli([
+    "script",
+    "--data-dir",
+    hub.dataDir,
+    script,
+    "porch",
+    "--",
+    "--one",
+    "two words",
+  ]);
   const [path = "", line] = stdout.split("\n");
   expect([code, line]).toEqual([1, "porch 2 two words"]);
   expect(stderr).toContain("exit code 4");
@@ -30,12 +39,25 @@ test("a script runs under its own interpreter with its arguments, though it was 
 test("a dry run names its targets, and stores and runs nothing", async () => {
   const mark = join(scratchDir(), "mark");
   const before = [await hub.api.list("/jobs"), await hub.api.list("/audit"), await hub.api.list("/files")];
-  const { code, stdout } = await runCli(["run", "--data-dir", hub.dataDir, "--all", "--dry-run", "--", `touch ${mark}`]);
+  const { code, stdout } = await runCli([
+    "run",
+    "--data-dir",
+    hub.dataDir,
+    "--all",
+    "--dry-run",
+    "--",
+    `touch ${mark}`,
+  ]);
   expect(code).toBe(0);
   for (const name of ["porch", "shed"]) expect(stdout).toMatch(new RegExp(`^${name} +run`, "m"));
   const push = await hub.cli("push", HUB_BUNDLE, mark, "shed", "--dry-run", "--json");
-  expect(JSON.parse(push.stdout)).toMatchObject({ summary: `Push ${HUB_BUNDLE} to ${mark}`, targets: [{ name: "shed" }] });
-  expect([await hub.api.list("/jobs"), await hub.api.list("/audit"), await hub.api.list("/files")]).toEqual(before);
+  expect(JSON.parse(push.stdout)).toMatchObject({
+    summary: `Push ${HUB_BUNDLE} to ${mark}`,
+    targets: [{ name: "shed" }],
+  });
+  expect([await hub.api.list("/jobs"), await hub.api.list("/audit"), await hub.api.list("/files")]).toEqual(
+    before,
+  );
   expect(existsSync(mark)).toBe(false);
 });
 
@@ -52,18 +74,27 @@ test.each([
   [{ kind: "file", params: { action: "push", path: "/etc/motd", file_id: 99 } }, "no file 99"],
   [{ kind: "reboot", params: { when: "now" } }, "Unknown field"],
 ])("%j is refused", async (job, cause) => {
-  await expect(hub.api.data("POST", "/jobs/dry-run", { ...job, targets: { all: true } })).rejects.toThrow(cause);
+  await expect(hub.api.data("POST", "/jobs/dry-run", { ...job, targets: { all: true } })).rejects.toThrow(
+    cause,
+  );
 });
 
 test("a retry runs only where the job failed", async () => {
   const dir = scratchDir();
   const shell = `echo >> ${dir}/$ROOM; [ $ROOM = porch ] || [ -e ${dir}/mended ]`;
-  const { id } = await hub.api.data<Job>("POST", "/jobs", { kind: "exec", targets: { all: true }, params: { shell } });
+  const { id } = await hub.api.data<Job>("POST", "/jobs", {
+    kind: "exec",
+    targets: { all: true },
+    params: { shell },
+  });
   await hub.api.finalResults(id);
   writeFileSync(join(dir, "mended"), "");
   const { code, stdout } = await hub.cli("jobs", "retry", String(id), "--json");
   const retry = JSON.parse(stdout);
-  expect([code, retry]).toMatchObject([0, { origin: `job:${id}`, results: [{ name: "shed", status: "succeeded" }] }]);
+  expect([code, retry]).toMatchObject([
+    0,
+    { origin: `job:${id}`, results: [{ name: "shed", status: "succeeded" }] },
+  ]);
   expect(["porch", "shed"].map((room) => readFileSync(join(dir, room)).length)).toEqual([1, 2]);
   expect((await hub.api.request("POST", `/jobs/${retry.id}/retry`)).status).toBe(409);
 });
@@ -72,7 +103,9 @@ test("the CLI prints output while the command runs, and each line once", async (
   const gate = join(scratchDir(), "gate");
   const shell = `echo "début $ROOM"; printf half; ${waitingFor(gate)}; echo " done"`;
   const cli = (...targets: string[]): Child =>
-    new Child([process.execPath, HUB_BUNDLE, "run", "--data-dir", hub.dataDir, ...targets, "--", shell], { label: "run" });
+    new Child([process.execPath, HUB_BUNDLE, "run", "--data-dir", hub.dataDir, ...targets, "--", shell], {
+      label: "run",
+    });
   const [one, all] = [cli("porch"), cli("--all", "--follow")];
   await one.waitForOutput(/début porch/);
   for (const line of [/porch \| début porch/, /shed \| début shed/]) await all.waitForOutput(line);
@@ -91,9 +124,13 @@ test("a follower that does not read holds up nothing, and later gets every byte"
   writeFileSync(gate, "");
   const [result] = await hub.api.finalResults(id);
 
-  for (const stream of [await text(followers[0] as NodeJS.ReadableStream), (await hub.api.fetch("GET", path)).text]) {
+  for (const stream of [
+    await text(followers[0] as NodeJS.ReadableStream),
+    (await hub.api.fetch("GET", path)).text,
+  ]) {
     const events = [...stream.matchAll(/^data: (.*)$/gm)].map(([, data = ""]) => JSON.parse(data));
-    const textOf = (channel: string): string => events.flatMap((it) => (it.channel === channel ? it.text : [])).join("");
+    const textOf = (channel: string): string =>
+      events.flatMap((it) => (it.channel === channel ? it.text : [])).join("");
     expect(textOf("stdout").endsWith("\n150000\n") && textOf("stdout") === result?.stdout).toBe(true);
     expect([textOf("stderr"), events.at(-1)]).toEqual(["oops\n", { status: "succeeded" }]);
   }

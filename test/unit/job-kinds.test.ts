@@ -1,4 +1,4 @@
-import { PassThrough, Duplex } from "node:stream";
+import { Duplex, PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
 import { hostsWith } from "../../agent/commands/hostname.ts";
@@ -23,7 +23,9 @@ describe("a reboot", () => {
     expect(await bench.statuses(id)).toEqual(["running", "queued"]);
     bench.connect(first.nodeId, { bootId: "boot-2", journalId: "new" });
     const held = await second.command();
-    bench.connect(second.nodeId, { bootId: "boot-2", heldCommands: [held] }).report(held, { status: "interrupted" });
+    bench
+      .connect(second.nodeId, { bootId: "boot-2", heldCommands: [held] })
+      .report(held, { status: "interrupted" });
     expect(await bench.ended(id)).toMatchObject({ status: "succeeded", counts: { succeeded: 2 } });
   });
 
@@ -76,9 +78,13 @@ test("an operator cannot read, cancel or retry what an admin runs on a controlle
   const links = [await bench.addOnline("hub", { node_type: "controller" }), await bench.addOnline("porch")];
   const id = await bench.create();
   await expect(bench.jobs.cancel(OPERATOR, id)).rejects.toMatchObject({ status: 403 });
-  for (const link of links) link.report(await link.command(), { status: "failed", stdout: "secret", message: "secret" });
+  for (const link of links)
+    link.report(await link.command(), { status: "failed", stdout: "secret", message: "secret" });
   await bench.ended(id);
-  expect(await bench.results(id, {}, OPERATOR)).toMatchObject([{ stdout: null, message: null }, { stdout: "secret" }]);
+  expect(await bench.results(id, {}, OPERATOR)).toMatchObject([
+    { stdout: null, message: null },
+    { stdout: "secret" },
+  ]);
   expect(bench.jobs.get(OPERATOR, id)).toMatchObject({ params: null, summary: null });
   expect(() => bench.jobs.output(OPERATOR, id, 1)).toThrow("Only an admin");
   expect(() => bench.jobs.retry(OPERATOR, id, false)).toThrow("Ask an admin");
@@ -94,11 +100,17 @@ test("the hub carries out a job itself, with live output, until it is cancelled 
     throw new Error("stopped");
   };
   const job = { kind: "provision", summary: "Provision", params: { timeout_s: 600 }, nodeIds };
-  const [cancelled, cut] = [await bench.jobs.createOnHub(ADMIN, job, work), await bench.jobs.createOnHub(ADMIN, job, work)];
+  const [cancelled, cut] = [
+    await bench.jobs.createOnHub(ADMIN, job, work),
+    await bench.jobs.createOnHub(ADMIN, job, work),
+  ];
   let seen = "";
-  bench.jobs.output(ADMIN, cancelled.id, 1).follow(() => true).on("data", (data) => {
-    seen += data;
-  });
+  bench.jobs
+    .output(ADMIN, cancelled.id, 1)
+    .follow(() => true)
+    .on("data", (data) => {
+      seen += data;
+    });
   await expect.poll(() => seen).toContain("step one");
   await bench.jobs.cancel(ADMIN, cancelled.id);
   await bench.ended(cancelled.id);
@@ -113,7 +125,10 @@ test("a file cannot be deleted while a job has yet to push it", async () => {
   const bench = new JobBench();
   await bench.addNode("away", CAPABLE);
   const file = await bench.jobs.files.begin(ADMIN, { name: "empty", size: 0 });
-  const id = await bench.create({ kind: "file", params: { action: "push", file_id: file.id, path: "/etc/motd" } });
+  const id = await bench.create({
+    kind: "file",
+    params: { action: "push", file_id: file.id, path: "/etc/motd" },
+  });
   await expect(bench.jobs.files.remove(ADMIN, file.id)).rejects.toThrow(`Job ${id} has yet to push`);
 });
 
@@ -124,7 +139,8 @@ test.each([
   const { blobs } = new JobBench();
   const writable = new PassThrough();
   const stream = new Duplex({ read() {}, write: (chunk, _encoding, done) => writable.write(chunk, done) });
-  for (const chunk of [`${JSON.stringify({ size, sha256: "0".repeat(64) })}\n${"x".repeat(100)}`, null]) stream.push(chunk);
+  for (const chunk of [`${JSON.stringify({ size, sha256: "0".repeat(64) })}\n${"x".repeat(100)}`, null])
+    stream.push(chunk);
   await serveTransfer(stream, receiving(blobs, "output/1/1-file", 10));
   expect(await text(writable.end())).toContain(cause);
   expect(await blobs.sizeOf("output/1/1-file")).toBe(kept);

@@ -2,6 +2,7 @@ import type * as z from "zod";
 import type { auditRoutes, sessionRoutes, tokenRoutes, userRoutes } from "../../api/contract/access.ts";
 import type { clusterRoutes } from "../../api/contract/clusters.ts";
 import type { discoveryRoutes } from "../../api/contract/discovery.ts";
+import type { fileRoutes } from "../../api/contract/files.ts";
 import type { jobRoutes } from "../../api/contract/jobs.ts";
 import type { nodeTransferRoutes } from "../../api/contract/node-transfer.ts";
 import type { nodeRoutes } from "../../api/contract/nodes.ts";
@@ -22,6 +23,7 @@ type AnyRoute =
   | Members<typeof auditRoutes>
   | Members<typeof clusterRoutes>
   | Members<typeof discoveryRoutes>
+  | Members<typeof fileRoutes>
   | Members<typeof jobRoutes>
   | Members<typeof nodeRoutes>
   | Members<typeof provisioningRoutes>

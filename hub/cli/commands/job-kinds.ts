@@ -42,7 +42,9 @@ const KIND_COMMANDS: KindCommand[] = [
     read([word, ...names], packages, { update }) {
       const action = actionOf(word, ["install", "remove", "purge", "upgrade"]);
       if (action !== "upgrade" && packages.length === 0)
-        throw new UsageError(`Name the packages after "--", as in: pi-controller package ${action} porch -- htop`);
+        throw new UsageError(
+          `Name the packages after "--", as in: pi-controller package ${action} porch -- htop`,
+        );
       return { names, kind: "package", params: { action, names: packages, update } };
     },
   },
@@ -114,7 +116,8 @@ function actionOf<const Action extends string>(word: string | undefined, actions
 
 async function publicKeysIn(file: string): Promise<string[]> {
   const text = await readTextFile(file, "The key file");
-  if (text.includes("PRIVATE KEY")) throw new UsageError(`${file} is a private key. Give the .pub file beside it.`);
+  if (text.includes("PRIVATE KEY"))
+    throw new UsageError(`${file} is a private key. Give the .pub file beside it.`);
   const lines = text.split("\n").map((line) => line.trim());
   return lines.filter((line) => line !== "" && !line.startsWith("#"));
 }

@@ -4,9 +4,11 @@ import { UsageError } from "../../../shared/errors.ts";
 import type { JOB_STATUSES, Job, JobStatus } from "../../api/contract/jobs.ts";
 import { atLeast, choice, idOf } from "../arguments.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
+import { saveFetched } from "../file-transfer.ts";
 import { findNode } from "../find-nodes.ts";
 import { CANCEL_WAIT_S } from "../follow-job.ts";
 import { commandOf, countsOf, hasEnded, printResult } from "../job-report.ts";
+import { addWaitOptions, launch, type WaitOptions } from "../start-job.ts";
 import { ago, moment, statusCell } from "../terminal/format.ts";
 import type { Columns } from "../terminal/output.ts";
 
@@ -22,7 +24,7 @@ const COLUMNS: Columns<Job> = {
 };
 
 export function addJobs(program: Command): void {
-  const jobs = defineListing(program, "jobs", "List, show and cancel jobs");
+  const jobs = defineListing(program, "jobs", "List, show, cancel and retry jobs");
   defineListing(jobs, "list", "List jobs, newest first (the default)");
   defineCommand(jobs, {
     usage: "show <ID>",
@@ -42,6 +44,19 @@ export function addJobs(program: Command): void {
     summary: "Stop a job on every node",
     examples: ["jobs cancel 12"],
   }).action(withHub(cancel));
+  const retryCommand = defineCommand(jobs, {
+    usage: "retry <ID>",
+    summary: "Run a job again where it failed",
+    examples: ["jobs retry 12"],
+  }).option("--include-unrun", "also where it was skipped, expired or cancelled");
+  addWaitOptions(retryCommand).action(withHub(retry));
+  defineCommand(jobs, {
+    usage: "download <ID>",
+    summary: "Save the files that a job fetched, as DIR/NODE/NAME",
+    examples: ["jobs download 12 --to logs"],
+  })
+    .option("--to <DIR>", "where to save them", ".")
+    .action(withHub(download));
 }
 
 function defineListing(parent: Command, usage: string, summary: string): Command {
@@ -110,4 +125,23 @@ async function cancel({ hub, out, args }: Invocation<unknown>): Promise<void> {
   const job = await hub.call("GET /jobs/:id", { params, query: { wait_s: CANCEL_WAIT_S } });
   const state = hasEnded(job) ? job.status : "cancelled, and ends when its commands have stopped";
   out.result(job, () => out.line(`Job ${job.id} is ${state}: ${countsOf(job)}.`));
+}
+
+async function retry(invocation: Invocation<WaitOptions & { includeUnrun?: boolean }>): Promise<void> {
+  const { hub, options, args } = invocation;
+  const input = { params: { id: idOf(args[0], "jobs") }, body: { include_unrun: options.includeUnrun } };
+  await launch(invocation, () => hub.call("POST /jobs/:id/retry", input));
+}
+
+async function download(invocation: Invocation<{ to: string }>): Promise<void> {
+  const { hub, out, options, args } = invocation;
+  const params = { id: idOf(args[0], "jobs") };
+  const job = await hub.call("GET /jobs/:id", { params });
+  const results = (await hub.list("GET /jobs/:id/results", { params })).filter(({ file }) => file);
+  if (results.length === 0 || !job.params)
+    throw new UsageError(
+      `Job ${job.id} has fetched no file that you may read. See "pi-controller jobs show ${job.id}".`,
+    );
+  await saveFetched(invocation, job, results, options.to);
+  out.result(results, () => {});
 }

@@ -18,7 +18,15 @@ export function LiveOutput({ jobId, results }: { jobId: number; results: JobResu
   const options = Object.fromEntries(running.map(({ id, name }) => [id, name]));
   return (
     <section class="card stack" aria-label="Live output" key={shown.id}>
-      {running.length > 1 && <SelectField label="Follow" name="node" options={options} initial={String(shown.id)} onChange={setChosen} />}
+      {running.length > 1 && (
+        <SelectField
+          label="Follow"
+          name="node"
+          options={options}
+          initial={String(shown.id)}
+          onChange={setChosen}
+        />
+      )}
       <Tail path={`/jobs/${jobId}/results/${shown.id}/live`} name={shown.name} />
     </section>
   );

@@ -2,9 +2,9 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { OutputChannel } from "../../../shared/protocol/commands.ts";
 import { printableLines } from "../../../shared/text.ts";
-import type { JobResult } from "../../api/contract/jobs.ts";
+import type { Job, JobResult } from "../../api/contract/jobs.ts";
 import { API_ROOT } from "../api/hub-connection.ts";
-import { formatCount, formatMilliseconds, plural } from "../format.ts";
+import { formatBytes, formatCount, formatMilliseconds, plural } from "../format.ts";
 import { RESULT_STATES } from "../labels.ts";
 import { Status } from "./status.tsx";
 
@@ -18,10 +18,10 @@ type Group = [JobResult, ...JobResult[]];
 function groupEqual(results: JobResult[]): Group[] {
   const groups = new Map<string, Group>();
   for (const result of results) {
-    const { id, status, exit_code, message, stdout, stderr } = result;
+    const { id, status, exit_code, changed, file, message, stdout, stderr } = result;
     // Outputs that were cut may differ past the cut.
     const isCut = result.stdout_truncated || result.stderr_truncated;
-    const key = JSON.stringify([status, exit_code, message, stdout, stderr, isCut && id]);
+    const key = JSON.stringify([status, exit_code, changed, file, message, stdout, stderr, isCut && id]);
     const group = groups.get(key);
     if (group) group.push(result);
     else groups.set(key, [result]);
@@ -30,22 +30,27 @@ function groupEqual(results: JobResult[]): Group[] {
   return [...groups.values()].sort((a, b) => rank(a) - rank(b) || b.length - a.length);
 }
 
-export function ResultGroups({ jobId, results }: { jobId: number; results: JobResult[] }): VNode {
+export function ResultGroups({ job, results }: { job: Job; results: JobResult[] }): VNode {
   return (
     <>
       {groupEqual(results).map((group) => (
-        <ResultGroup key={group[0].id} jobId={jobId} group={group} />
+        <ResultGroup key={group[0].id} job={job} group={group} />
       ))}
     </>
   );
 }
 
-function ResultGroup({ jobId, group }: { jobId: number; group: Group }): VNode {
+function ResultGroup({ job, group }: { job: Job; group: Group }): VNode {
+  const jobId = job.id;
+  const fileName = String(job.params?.path ?? "file")
+    .split("/")
+    .at(-1);
   const [showsAll, setShowsAll] = useState(false);
   const [first] = group;
   const shown = showsAll ? group : group.slice(0, NAMES_SHOWN);
   const durations = group.flatMap(({ duration_ms }) => duration_ms ?? []);
   const details = [
+    first.changed !== null && (first.changed ? "changed" : "unchanged"),
     first.exit_code !== null && `exit code ${first.exit_code}`,
     group.length > 1 && plural(group.length, "Pi"),
     durations.length > 0 &&
@@ -74,6 +79,17 @@ function ResultGroup({ jobId, group }: { jobId: number; group: Group }): VNode {
         <span class="muted">{details.filter(Boolean).join(" · ")}</span>
       </header>
       {first.message && <p class="muted">{first.message}</p>}
+      {first.file && (
+        <p>
+          <a
+            href={`${API_ROOT}/jobs/${jobId}/results/${first.id}/file`}
+            download={`${first.name}-${fileName}`}
+          >
+            Download {fileName}
+          </a>{" "}
+          <span class="muted">{formatBytes(first.file.size)}</span>
+        </p>
+      )}
       <Output jobId={jobId} result={first} channel="stdout" />
       <Output jobId={jobId} result={first} channel="stderr" />
     </article>

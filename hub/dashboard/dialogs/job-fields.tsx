@@ -26,14 +26,20 @@ const FORMS = {
     label: "Run a command",
     kind: "exec",
     Fields: () => (
-      <CodeField label="Command" name="shell" hint="Run by /bin/sh as the agent's user, usually root. Ctrl+Enter starts it." />
+      <CodeField
+        label="Command"
+        name="shell"
+        hint="Run by /bin/sh as the agent's user, usually root. Ctrl+Enter starts it."
+      />
     ),
     params: ({ text }) => ({ shell: text("shell") }),
   },
   script: {
     label: "Run a script",
     kind: "script",
-    Fields: () => <CodeField label="Script" name="script" hint="Run by the program on its #! line, or else by /bin/sh." />,
+    Fields: () => (
+      <CodeField label="Script" name="script" hint="Run by the program on its #! line, or else by /bin/sh." />
+    ),
     params: ({ text }) => ({ script: text("script") }),
   },
   push: {
@@ -66,26 +72,47 @@ const FORMS = {
         <NumberField label="Largest size in MiB" name="max_mib" min={1} max={1024} initial="100" required />
       </>
     ),
-    params: ({ text }) => ({ action: "fetch", path: text("path").trim(), max_bytes: Number(text("max_mib")) * MIB }),
+    params: ({ text }) => ({
+      action: "fetch",
+      path: text("path").trim(),
+      max_bytes: Number(text("max_mib")) * MIB,
+    }),
   },
   package: {
     label: "Manage packages",
     kind: "package",
     Fields: () => (
       <>
-        <SelectField label="Action" name="action" options={choices("install", "remove", "purge", "upgrade")} />
-        <TextField label="Packages" name="names" placeholder="htop tmux" hint="An upgrade without names takes them all." />
+        <SelectField
+          label="Action"
+          name="action"
+          options={choices("install", "remove", "purge", "upgrade")}
+        />
+        <TextField
+          label="Packages"
+          name="names"
+          placeholder="htop tmux"
+          hint="An upgrade without names takes them all."
+        />
         <CheckField label="Refresh the package lists first" name="update" checked />
       </>
     ),
-    params: ({ text, checked }) => ({ action: text("action"), names: parseTags(text("names")), update: checked("update") }),
+    params: ({ text, checked }) => ({
+      action: text("action"),
+      names: parseTags(text("names")),
+      update: checked("update"),
+    }),
   },
   service: {
     label: "Control a service",
     kind: "service",
     Fields: () => (
       <div class="field-row">
-        <SelectField label="Action" name="action" options={choices("restart", "start", "stop", "reload", "enable", "disable")} />
+        <SelectField
+          label="Action"
+          name="action"
+          options={choices("restart", "start", "stop", "reload", "enable", "disable")}
+        />
         <TextField label="Service" name="unit" required placeholder="nginx" />
       </div>
     ),
@@ -95,7 +122,12 @@ const FORMS = {
     label: "Set the hostname",
     kind: "hostname",
     Fields: () => (
-      <TextField label="Hostname" name="hostname" required hint="For several Pis, put {serial} in it, as in lab-{serial}." />
+      <TextField
+        label="Hostname"
+        name="hostname"
+        required
+        hint="For several Pis, put {serial} in it, as in lab-{serial}."
+      />
     ),
     params: ({ text }) => ({ hostname: text("hostname").trim() }),
   },
@@ -105,7 +137,11 @@ const FORMS = {
     Fields: () => (
       <>
         <div class="field-row">
-          <SelectField label="Action" name="action" options={{ ...choices("add", "remove"), set: "Allow only these" }} />
+          <SelectField
+            label="Action"
+            name="action"
+            options={{ ...choices("add", "remove"), set: "Allow only these" }}
+          />
           <TextField label="User" name="user" required placeholder="pi" />
         </div>
         <CodeField label="Public keys" name="keys" hint="One a line, as in a .pub file." />
@@ -114,7 +150,10 @@ const FORMS = {
     params: ({ text }) => ({
       action: text("action"),
       user: text("user").trim(),
-      keys: text("keys").split("\n").map((line) => line.trim()).filter(Boolean),
+      keys: text("keys")
+        .split("\n")
+        .map((line) => line.trim())
+        .filter(Boolean),
     }),
   },
   reboot: {
@@ -163,9 +202,17 @@ function FileChoice(): VNode {
     <Loaded resource={list}>
       {({ data }) => {
         const files = data.filter(({ sha256 }) => sha256);
-        const options = Object.fromEntries(files.map(({ id, name, size }) => [id, `${name} (#${id}, ${formatBytes(size)})`]));
+        const options = Object.fromEntries(
+          files.map(({ id, name, size }) => [id, `${name} (#${id}, ${formatBytes(size)})`]),
+        );
         return files.length > 0 ? (
-          <SelectField label="File on the hub" name="file_id" options={options} initial={String(files[0]?.id)} hint="Upload others under Jobs, Files." />
+          <SelectField
+            label="File on the hub"
+            name="file_id"
+            options={options}
+            initial={String(files[0]?.id)}
+            hint="Upload others under Jobs, Files."
+          />
         ) : (
           <Notice tone="warn">
             The hub holds no file yet. <a href="/files">Upload one</a> first.

@@ -7,7 +7,8 @@ import { plural } from "../format.ts";
 import { useHub } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
 
-export const failureCount = ({ counts }: Job): number => counts.failed + counts.timed_out + counts.interrupted;
+export const failureCount = ({ counts }: Job): number =>
+  counts.failed + counts.timed_out + counts.interrupted;
 
 export function RetryJobDialog({ job, onClose }: { job: Job } & Closable): VNode {
   const hub = useHub();
@@ -26,7 +27,9 @@ export function RetryJobDialog({ job, onClose }: { job: Job } & Closable): VNode
         A new job does the same on the {plural(failureCount(job), "Pi")} where this one failed.
         {interrupted > 0 && " Where it was interrupted, it may have run already."}
       </p>
-      {unrun > 0 && <CheckField label={`Also on the ${plural(unrun, "Pi")} that it left out`} name="include_unrun" />}
+      {unrun > 0 && (
+        <CheckField label={`Also on the ${plural(unrun, "Pi")} that it left out`} name="include_unrun" />
+      )}
     </FormDialog>
   );
 }

@@ -1,68 +1,100 @@
 import type { VNode } from "preact";
-import type { Job, Rollout } from "../../api/contract/jobs.ts";
+import { useState } from "preact/hooks";
+import { printable } from "../../../shared/text.ts";
+import type { JobKind } from "../../api/contract/job-kinds.ts";
+import type { DryRun, Job, Rollout } from "../../api/contract/jobs.ts";
 import type { Node } from "../../api/contract/nodes.ts";
-import { type Closable, FormDialog } from "../components/dialog.tsx";
-import { CheckField, CodeField, NumberField } from "../components/fields.tsx";
-import type { FormValues } from "../components/form.tsx";
+import { type Closable, Dialog } from "../components/dialog.tsx";
+import { CheckField, NumberField } from "../components/fields.tsx";
+import { Form, type FormValues } from "../components/form.tsx";
 import { NameList } from "../components/name-list.tsx";
 import { Notice } from "../components/notice.tsx";
 import { plural } from "../format.ts";
 import { useHub } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
 import { nameOrCount } from "./bulk.tsx";
+import { JobFields, jobActionOf } from "./job-fields.tsx";
+
+const POWER_VERBS: Partial<Record<JobKind, string>> = { reboot: "Reboot", shutdown: "Shut down" };
+const PROSPECTS = { run: "Would run on", wait: "Would wait for", skip: "Would skip", fail: "Would fail on" };
 
 export function RunCommandDialog({ nodes, onClose }: { nodes: Node[] } & Closable): VNode {
   const hub = useHub();
   const { navigate } = useLocation();
+  const [kind, setKind] = useState<JobKind>("exec");
+  const [plan, setPlan] = useState<DryRun | null>(null);
+  const powerVerb = POWER_VERBS[kind];
   const offline = nodes.filter((node) => !node.connected).length;
 
-  async function start({ text, number, checked }: FormValues): Promise<void> {
+  async function start(values: FormValues): Promise<void> {
+    const { number, checked } = values;
     const rollout: Rollout = {
       batch_size: number("batch_size"),
       max_failures: number("max_failures"),
       canary: checked("canary") || undefined,
     };
-    const job = await hub.write<Job>("POST", "/jobs", {
-      kind: "exec",
+    const body = {
+      ...jobActionOf(values),
       targets: { ids: nodes.map(({ id }) => id) },
-      params: { shell: text("shell"), timeout_s: number("timeout_s") },
       rollout: Object.values(rollout).some((value) => value !== undefined) ? rollout : undefined,
-    });
-    navigate(`/jobs/${job.id}`);
+    };
+    setPlan(null);
+    if (checked("dry_run")) return setPlan(await hub.write<DryRun>("POST", "/jobs/dry-run", body));
+    navigate(`/jobs/${(await hub.write<Job>("POST", "/jobs", body)).id}`);
+    onClose();
   }
 
   return (
-    <FormDialog
-      title={`Run a command on ${nameOrCount(nodes)}`}
-      submitLabel={`Run on ${plural(nodes.length, "Pi")}`}
-      onSubmit={start}
-      onClose={onClose}
-    >
-      {nodes.length > 1 && <NameList nodes={nodes} />}
-      <CodeField
-        label="Command"
-        name="shell"
-        hint="Run by /bin/sh as the agent's user, usually root. Ctrl+Enter starts it."
-      />
-      {offline > 0 && (
-        <Notice tone="warn">
-          {plural(offline, "Pi")} {offline === 1 ? "is" : "are"} offline, and will run it on returning within
-          seven days.
-        </Notice>
-      )}
-      <details>
-        <summary>{nodes.length > 1 ? "Time limit and rollout" : "Time limit"}</summary>
-        <div class="field-row">
-          <NumberField label="Time limit in seconds" name="timeout_s" min={1} placeholder="600" />
-          {nodes.length > 1 && (
-            <>
-              <NumberField label="Pis at a time" name="batch_size" min={1} placeholder="All" />
-              <NumberField label="Failures to allow" name="max_failures" min={0} placeholder="Any" />
-            </>
-          )}
-        </div>
-        {nodes.length > 1 && <CheckField label="Try one Pi first, and halt if it fails" name="canary" />}
-      </details>
-    </FormDialog>
+    <Dialog title={`Run a job on ${nameOrCount(nodes)}`} onClose={onClose}>
+      <Form
+        submitLabel={`${powerVerb ?? "Run on"} ${plural(nodes.length, "Pi")}`}
+        danger={powerVerb !== undefined}
+        onSubmit={start}
+        onCancel={onClose}
+      >
+        {nodes.length > 1 && <NameList nodes={nodes} />}
+        <JobFields onKind={setKind} />
+        {offline > 0 && (
+          <Notice tone="warn">
+            {plural(offline, "Pi")} {offline === 1 ? "is" : "are"} offline, and will{" "}
+            {powerVerb ? "be skipped" : "run it on returning within seven days"}.
+          </Notice>
+        )}
+        <details>
+          <summary>{nodes.length > 1 ? "Time limit and rollout" : "Time limit"}</summary>
+          <div class="field-row">
+            <NumberField label="Time limit in seconds" name="timeout_s" min={1} placeholder="Default" />
+            {nodes.length > 1 && (
+              <>
+                <NumberField label="Pis at a time" name="batch_size" min={1} placeholder="All" />
+                <NumberField label="Failures to allow" name="max_failures" min={0} placeholder="Any" />
+              </>
+            )}
+          </div>
+          {nodes.length > 1 && <CheckField label="Try one Pi first, and halt if it fails" name="canary" />}
+        </details>
+        <CheckField label="Dry run: only show where it would run" name="dry_run" />
+        {plan && <Plan plan={plan} />}
+      </Form>
+    </Dialog>
+  );
+}
+
+function Plan({ plan }: { plan: DryRun }): VNode {
+  return (
+    <section class="stack" aria-label="Dry run">
+      <code>{printable(plan.summary)}</code>
+      {Object.entries(PROSPECTS).map(([action, words]) => {
+        const targets = plan.targets.filter((target) => target.action === action);
+        return targets.length === 0 ? null : (
+          <div key={action}>
+            <p>
+              {words} {plural(targets.length, "Pi")}. {targets[0]?.message}
+            </p>
+            <NameList nodes={targets} />
+          </div>
+        );
+      })}
+    </section>
   );
 }

@@ -25,7 +25,12 @@ export function UploadFileDialog({ onClose }: Closable): VNode {
     const file = input.current?.files?.[0];
     if (!file) return;
     const begun = upload && (await hub.read<{ data: contract.StoredFile }>(`/files/${upload.id}`)).data;
-    let stored = begun ?? (await hub.write<contract.StoredFile>("POST", "/files", { name: file.name.slice(0, 63), size: file.size }));
+    let stored =
+      begun ??
+      (await hub.write<contract.StoredFile>("POST", "/files", {
+        name: file.name.slice(0, 63),
+        size: file.size,
+      }));
     while (!stored.sha256) {
       if (isClosed.current) return hub.write("DELETE", `/files/${stored.id}`);
       setUpload(stored);

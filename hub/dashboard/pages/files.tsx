@@ -26,7 +26,8 @@ export function FilesPage(): VNode {
       </>
     ),
     Size: ({ size }) => formatBytes(size),
-    "SHA-256": ({ sha256, received }) => (sha256 ? <code title={sha256}>{sha256.slice(0, 12)}</code> : `${formatBytes(received)} so far`),
+    "SHA-256": ({ sha256, received }) =>
+      sha256 ? <code title={sha256}>{sha256.slice(0, 12)}</code> : `${formatBytes(received)} so far`,
     By: ({ created_by }) => formatActor(created_by),
     Uploaded: ({ created_at }) => <RelativeTime time={created_at} />,
     Actions: (file) => (
@@ -43,7 +44,11 @@ export function FilesPage(): VNode {
   return (
     <>
       <PageHeader title="Files">
-        <button type="button" class="primary" onClick={() => open((close) => <UploadFileDialog onClose={close} />)}>
+        <button
+          type="button"
+          class="primary"
+          onClick={() => open((close) => <UploadFileDialog onClose={close} />)}
+        >
           Upload a file
         </button>
       </PageHeader>

@@ -2,12 +2,14 @@ import type { VNode } from "preact";
 import { printableLines } from "../../../shared/text.ts";
 import type { Job, JobResult } from "../../api/contract/jobs.ts";
 import { FormDialog } from "../components/dialog.tsx";
+import { LiveOutput } from "../components/live-output.tsx";
 import { Loaded } from "../components/loaded.tsx";
 import { PageHeader } from "../components/page-header.tsx";
 import { Pager } from "../components/pager.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
 import { ResultGroups } from "../components/result-groups.tsx";
 import { Status } from "../components/status.tsx";
+import { failureCount, RetryJobDialog } from "../dialogs/retry-job.tsx";
 import { formatActor, formatCount, formatSeconds, plural } from "../format.ts";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { useHub, useIdentity } from "../hooks/use-hub.ts";
@@ -37,7 +39,8 @@ export function JobPage({ id }: { id: number }): VNode {
 
 function JobHeader({ job }: { job: Job }): VNode {
   const hub = useHub();
-  const user = useIdentity();
+  // The hub withholds the parameters from whoever may not act on the job.
+  const mayAct = job.params !== null;
   const [dialog, open] = useDialog();
   const { running, queued } = job.counts;
   const cancel = (): void =>
@@ -58,7 +61,12 @@ function JobHeader({ job }: { job: Job }): VNode {
   return (
     <>
       <PageHeader title={`Job ${job.id}`} detail={<Status state={jobState(job)} />}>
-        {isOperator(user) && !job.finished_at && !job.cancelled_at && (
+        {mayAct && job.kind !== "provision" && failureCount(job) > 0 && (
+          <button type="button" onClick={() => open((close) => <RetryJobDialog job={job} onClose={close} />)}>
+            Retry the failed
+          </button>
+        )}
+        {mayAct && !job.finished_at && !job.cancelled_at && (
           <button type="button" onClick={cancel}>
             Cancel job
           </button>
@@ -70,6 +78,7 @@ function JobHeader({ job }: { job: Job }): VNode {
 }
 
 function JobSummary({ job }: { job: Job }): VNode {
+  const user = useIdentity();
   const command = commandOf(job);
   const { params, rollout, counts, target_count } = job;
   const terms = [
@@ -81,9 +90,19 @@ function JobSummary({ job }: { job: Job }): VNode {
   return (
     <section class="card stack">
       {command === null ? (
-        <p>Viewers see neither the command nor its output.</p>
+        <p>
+          {isOperator(user)
+            ? "Only admins see what runs on a controller."
+            : "Viewers see neither the command nor its output."}
+        </p>
       ) : (
         <pre class="command">{printableLines(command)}</pre>
+      )}
+      {typeof params?.script === "string" && (
+        <details>
+          <summary>Script</summary>
+          <pre class="command">{printableLines(params.script)}</pre>
+        </details>
       )}
       <p class="muted">
         Started by {formatActor(job.created_by)} <RelativeTime time={job.created_at} /> on{" "}
@@ -129,7 +148,8 @@ function Results({ job }: { job: Job }): VNode {
         {(page) => (
           <>
             {page.total > page.limit && <p class="muted">Equal results are grouped within each page.</p>}
-            <ResultGroups jobId={job.id} results={page.data} />
+            <LiveOutput jobId={job.id} results={page.data} />
+            <ResultGroups job={job} results={page.data} />
             <Pager page={page} />
           </>
         )}

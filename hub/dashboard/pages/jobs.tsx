@@ -35,6 +35,7 @@ export function JobsPage(): VNode {
             On one node ×
           </button>
         )}
+        {isOperator(user) && <a href="/files">Files</a>}
         <FilterSelect
           label="Status"
           value={status}
