@@ -7,6 +7,7 @@ import { addCluster } from "./commands/cluster.ts";
 import { addDiscovery } from "./commands/discovery.ts";
 import { addFiles } from "./commands/files.ts";
 import { addJobKinds } from "./commands/job-kinds.ts";
+import { addImage } from "./commands/image.ts";
 import { addJobs } from "./commands/jobs.ts";
 import { addNodes } from "./commands/nodes.ts";
 import { addProvision } from "./commands/provision.ts";
@@ -25,6 +26,7 @@ const COMMANDS = [
   addDiscovery,
   addScan,
   addToken,
+  addImage,
   addApprove,
   addProvision,
   addRuntimes,
