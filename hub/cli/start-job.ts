@@ -138,7 +138,11 @@ export async function targetsOf(
   return { ids, tags: tag, cluster_id: await findClusterId(hub, cluster) };
 }
 
-function rolloutOf({ batchSize, maxFailures, canary }: JobOptions): Rollout | undefined {
+export function rolloutOf({
+  batchSize,
+  maxFailures,
+  canary,
+}: Pick<JobOptions, "batchSize" | "maxFailures" | "canary">): Rollout | undefined {
   const rollout = { batch_size: batchSize, max_failures: maxFailures, canary };
   return Object.values(rollout).some((value) => value !== undefined) ? rollout : undefined;
 }

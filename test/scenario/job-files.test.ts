@@ -13,11 +13,12 @@ const MIB = 1024 * 1024;
 const scope = suiteScope();
 let hub: Hub;
 /** Carries the agent's link, counts its bytes, and cuts it once when they pass `cutAt`. */
-const cable = { bytes: 0, cutAt: Number.POSITIVE_INFINITY, cuts: 0 };
+const cable = { bytes: 0, cutAt: Number.POSITIVE_INFINITY, cuts: 0, staysCut: false };
 
 beforeAll(async () => {
   hub = await startHub({ scope });
   const relay = createServer((near) => {
+    if (cable.staysCut && cable.cuts > 0) return void near.destroy();
     const far = connect(hub.port, "127.0.0.1");
     for (const [from, to] of [
       [near, far],
@@ -178,4 +179,21 @@ test("a fetch resumes after a dropped link, and keeps to its size limit", async 
     size: 0,
     sha256: sha256(""),
   });
+});
+
+test.each(["push", "fetch"])("a %s goes on where it was after the hub is killed", async (action) => {
+  const content = randomBytes(8 * MIB);
+  const path = action === "push" ? join(scratchDir(), "app.bin") : localFile(content);
+  const file_id =
+    action === "push" ? Number((await hub.cli("files", "upload", localFile(content))).stdout) : undefined;
+  Object.assign(cable, { bytes: 0, cutAt: 5 * MIB, cuts: 0, staysCut: true });
+  const { id } = await start({ action, path, file_id });
+  await expect.poll(() => cable.cuts).toBe(1);
+  await hub.process.kill();
+  hub = await hub.restart();
+  cable.staysCut = false;
+  const [result] = await hub.api.finalResults(id);
+  expect(result?.status).toBe("succeeded");
+  expect(result?.file?.sha256 ?? sha256(fs.readFileSync(path))).toBe(sha256(content));
+  expect(cable.bytes).toBeLessThan(9 * MIB);
 });

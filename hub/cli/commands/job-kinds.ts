@@ -2,10 +2,19 @@ import type { Command } from "commander";
 import { UsageError } from "../../../shared/errors.ts";
 import { readTextFile } from "../../../shared/settings/index.ts";
 import { type Description, defineCommand, type Invocation, withHub } from "../define.ts";
-import { addJobOptions, type JobOptions, type JobRequest, splitAtDashes, startJob } from "../start-job.ts";
+import {
+  addJobOptions,
+  type JobOptions,
+  type JobRequest,
+  splitAtDashes,
+  startJob,
+  targetsOf,
+} from "../start-job.ts";
+import { confirm } from "../terminal/prompt.ts";
 
 interface Options extends JobOptions {
   update?: boolean;
+  yes?: boolean;
 }
 
 type Request = { names: string[] } & JobRequest;
@@ -89,6 +98,7 @@ const KIND_COMMANDS: KindCommand[] = [
     summary: "Power off nodes that are online",
     examples: ["shutdown --tag classroom"],
     defaultTimeout: "1m",
+    addOptions: (command) => command.option("-y, --yes", "do not ask before shutting down several"),
     read: (names) => ({ names, kind: "shutdown", params: {} }),
   },
 ];
@@ -102,10 +112,20 @@ export function addJobKinds(program: Command): void {
       withHub(async (invocation: Invocation<Options>) => {
         const [before, after] = kind.synopsis ? splitAtDashes(invocation.args) : [invocation.args, []];
         const { names, ...request } = await kind.read(before, after, invocation.options);
+        if (request.kind === "shutdown") await confirmShutdown(invocation, names);
         await startJob(invocation, names, request);
       }),
     );
   }
+}
+
+/** Undoing it takes a walk to every Pi. */
+async function confirmShutdown({ hub, options }: Invocation<Options>, names: string[]): Promise<void> {
+  if (options.dryRun || options.yes) return;
+  const body = { kind: "shutdown", params: {}, targets: await targetsOf(hub, names, options) } as const;
+  const { targets } = await hub.call("POST /jobs/dry-run", { body });
+  const count = targets.filter(({ action }) => action === "run").length;
+  if (count > 1) await confirm(`This powers off ${count} Pis, until each is plugged in again.`, options.yes);
 }
 
 function actionOf<const Action extends string>(word: string | undefined, actions: Action[]): Action {
