@@ -181,19 +181,21 @@ test("a fetch resumes after a dropped link, and keeps to its size limit", async 
   });
 });
 
-test.each(["push", "fetch"])("a %s goes on where it was after the hub is killed", async (action) => {
+test("a push and a fetch go on where they were after the hub is killed", async () => {
   const content = randomBytes(8 * MIB);
-  const path = action === "push" ? join(scratchDir(), "app.bin") : localFile(content);
-  const file_id =
-    action === "push" ? Number((await hub.cli("files", "upload", localFile(content))).stdout) : undefined;
-  Object.assign(cable, { bytes: 0, cutAt: 5 * MIB, cuts: 0, staysCut: true });
-  const { id } = await start({ action, path, file_id });
+  const [source, path] = [localFile(content), join(scratchDir(), "app.bin")];
+  const file_id = Number((await hub.cli("files", "upload", source)).stdout);
+  Object.assign(cable, { bytes: 0, cutAt: 8 * MIB, cuts: 0, staysCut: true });
+  const jobs = await Promise.all([
+    start({ action: "push", path, file_id }),
+    start({ action: "fetch", path: source }),
+  ]);
   await expect.poll(() => cable.cuts).toBe(1);
   await hub.process.kill();
   hub = await hub.restart();
   cable.staysCut = false;
-  const [result] = await hub.api.finalResults(id);
-  expect(result?.status).toBe("succeeded");
-  expect(result?.file?.sha256 ?? sha256(fs.readFileSync(path))).toBe(sha256(content));
-  expect(cable.bytes).toBeLessThan(9 * MIB);
+  const results = await Promise.all(jobs.map(({ id }) => hub.api.finalResults(id)));
+  expect(results.flat()).toMatchObject([{ status: "succeeded" }, { file: { sha256: sha256(content) } }]);
+  expect(sha256(fs.readFileSync(path))).toBe(sha256(content));
+  expect(cable.bytes).toBeLessThan(18 * MIB);
 });
