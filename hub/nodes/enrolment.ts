@@ -175,7 +175,7 @@ function rejectNewKey(reader: Reader, publicKey: string, verdict: TokenVerdict):
 export const revokedMessage = (name: string): string =>
   `The node ${name} was removed, and its key revoked. To add it again, give the agent a new join token, or run \`pi-agent reset\`.`;
 
-/** A Pi that was only seen so far becomes an agent in place. A node with a key, or an approved one, never does. */
+/** A Pi that was only seen so far becomes an agent in place. One with a key, approval or a hub never does. */
 function nodeForNewKey(tx: Transaction, { public_key, node_id, facts }: Hello, now: string): NodeRecord {
   const { serial_number, mac_addresses } = facts.hardware;
   const matches = matchingNodes(tx, {
@@ -183,7 +183,7 @@ function nodeForNewKey(tx: Transaction, { public_key, node_id, facts }: Hello, n
     serial_number,
     mac_addresses,
     ip_address: facts.ip_address,
-  }).filter(isKeyless);
+  }).filter((node) => isKeyless(node) && !node.own_hub);
   const caredFor = matches.filter(isCaredFor);
   const seen = survivorOf(caredFor.filter(isIdentified)) ?? survivorOf(caredFor) ?? matches[0];
   const node = seen ?? blankNode(tx.nextId(nodeRecords), "api", now);

@@ -151,7 +151,15 @@ test("a hub that is killed midway marks the node failed at its next start, and k
 });
 
 test("--join-token must be a join token, and is not repeated in the refusal", async () => {
-  const outcome = await runCli(["--data-dir", scratchDir(), "--no-mdns", "--join-token", hub.adminToken]);
+  const outcome = await runCli([
+    "--data-dir",
+    scratchDir(),
+    "--host",
+    "127.0.0.1",
+    "--no-mdns",
+    "--join-token",
+    hub.adminToken,
+  ]);
   expect(outcome).toMatchObject({ code: 2, stderr: expect.stringContaining("a join token is needed") });
   expect(outcome.stderr).not.toContain(hub.adminToken);
 });

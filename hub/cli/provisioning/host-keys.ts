@@ -28,7 +28,7 @@ const COLUMNS: Columns<Shown> = {
   NAME: ({ node }) => node.name,
   ADDRESS: ({ node }) => node.ip_address,
   "HOST KEY": ({ fingerprint }) => fingerprint,
-  "": ({ standing }) => (standing === "changed" ? { text: "CHANGED", tone: "bad" } : standing),
+  TRUST: ({ standing }) => (standing === "changed" ? { text: "CHANGED", tone: "bad" } : standing),
 };
 
 /** Shows each node's SSH host key, and returns only when all are trusted. The hub then accepts no others. */
