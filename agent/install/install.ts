@@ -56,7 +56,7 @@ export async function install(command: Command, distDir: string): Promise<void> 
   }
   if (isNewToken && stored?.enrolled && stored.pin !== token?.fleetFingerprint) {
     console.error(
-      'This agent stays in the fleet that it has joined, whose key is not the token\'s. To move it, run "pi-agent reset" and "systemctl restart pi-agent".',
+      'This agent stays in the fleet that it has joined, whose key is not the token\'s. To move it, stop it, run "pi-agent reset", and start it again.',
     );
   }
 }

@@ -91,7 +91,9 @@ function offlineWatch(hub: HubClient, clock: Clock): (job: Job) => Promise<boole
       progressAt = now;
       return false;
     }
-    return running.length === 0 || now - progressAt > PATIENCE_MS;
+    // A node that tries a broken agent is away until it rolls back.
+    const trialMs = Number(job.params?.rollback_after_s ?? 0) * 1000;
+    return running.length === 0 || now - progressAt > PATIENCE_MS + trialMs;
   };
 }
 

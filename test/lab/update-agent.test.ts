@@ -108,8 +108,10 @@ test("a version that hangs is rolled back with its unit, and the result has its 
       'console.error("stuck here"); process.on("SIGTERM", () => {}); process.kill(process.pid, "SIGSTOP");',
     ),
   );
-  const job = await startUpdate({ rollback_after_s: 10 });
-  expect(await resultOf(job)).toMatchObject({
+  await hub.api.waitForNode("porch", { connected: true });
+  const { code, stdout } = await hub.cli("update-agent", "porch", "--rollback-after", "10s", "--json");
+  expect(code).toBe(1);
+  expect(JSON.parse(stdout).results[0]).toMatchObject({
     status: "failed",
     changed: false,
     message: expect.stringMatching(`did not reconnect within 10 s, so the node went back to ${from}`),

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { UsageError } from "../../../shared/errors.ts";
 import { readTextFile } from "../../../shared/settings/index.ts";
+import { seconds } from "../arguments.ts";
 import { type Description, defineCommand, type Invocation, withHub } from "../define.ts";
 import {
   addJobOptions,
@@ -14,6 +15,7 @@ import { confirm } from "../terminal/prompt.ts";
 
 interface Options extends JobOptions {
   update?: boolean;
+  rollbackAfter?: number;
   yes?: boolean;
 }
 
@@ -100,6 +102,23 @@ const KIND_COMMANDS: KindCommand[] = [
     defaultTimeout: "1m",
     addOptions: (command) => command.option("-y, --yes", "do not ask before shutting down several"),
     read: (names) => ({ names, kind: "shutdown", params: {} }),
+  },
+  {
+    usage: "update-agent [NODE...]",
+    summary: "Give nodes the hub's agent version, and undo it where that does not reconnect",
+    examples: ["update-agent porch", "update-agent --all --canary --batch-size 10 --max-failures 0"],
+    defaultTimeout: "10m",
+    addOptions: (command) =>
+      command.option(
+        "--rollback-after <TIME>",
+        "how long the new version has to reconnect (default: 1m)",
+        seconds,
+      ),
+    read: (names, _after, { rollbackAfter }) => ({
+      names,
+      kind: "update_agent",
+      params: { rollback_after_s: rollbackAfter },
+    }),
   },
 ];
 

@@ -168,6 +168,25 @@ const FORMS = {
     Fields: () => <Notice tone="warn">A Pi stays off until someone unplugs it and plugs it in again.</Notice>,
     params: () => ({}),
   },
+  update_agent: {
+    label: "Update the agent",
+    kind: "update_agent",
+    Fields: () => (
+      <>
+        <p>
+          Installs this hub's agent version. A Pi that does not reconnect in time goes back to the one it had.
+        </p>
+        <NumberField
+          label="Seconds to reconnect"
+          name="rollback_after_s"
+          min={10}
+          max={3600}
+          placeholder="60"
+        />
+      </>
+    ),
+    params: ({ number }) => ({ rollback_after_s: number("rollback_after_s") }),
+  },
 } satisfies Record<string, KindForm>;
 
 type FormName = keyof typeof FORMS;
