@@ -31,6 +31,7 @@ import { removedClues, revokedKeys } from "./nodes/removal.ts";
 import { agentUpdateCargo } from "./provisioning/agent-update.ts";
 import { Serving } from "./serving.ts";
 import type { ServerSettings, SettingSources } from "./settings.ts";
+import { AUTOMATION_COLLECTIONS, assembleAutomation } from "./start-automation.ts";
 import { assembleDiscovery } from "./start-discovery.ts";
 import { assembleProvisioning } from "./start-provisioning.ts";
 import { openStorage, type Storage } from "./store/storage.ts";
@@ -42,6 +43,7 @@ const COLLECTIONS = [
   removedClues,
   scanSchedules,
   ...JOB_COLLECTIONS,
+  ...AUTOMATION_COLLECTIONS,
   ...CLUSTER_COLLECTIONS,
 ];
 
@@ -112,10 +114,6 @@ async function assemble(
   });
 
   const jobs = new Jobs({ store, blobs, audit, links: gateway, clock, log });
-  if (local.get("restored")) {
-    await jobs.interruptUnfinished("The hub was restored from a backup, so what became of this is unknown.");
-    local.delete("restored");
-  }
   const clusters = new Clusters({ store, clock, log });
   await clusters.open();
 
@@ -171,6 +169,19 @@ async function assemble(
     ...{ settings, distDir, api, store, auth, jobs },
     ...{ liveness, localId, port, clock, log },
   });
+  const { templates, schedules } = assembleAutomation(api, {
+    store,
+    jobs,
+    links: gateway,
+    audit,
+    clock,
+    log,
+  });
+  if (local.get("restored")) {
+    await jobs.interruptUnfinished("The hub was restored from a backup, so what became of this is unknown.");
+    await templates.cancelUnfinished();
+    local.delete("restored");
+  }
   await api.ready();
   await serving.open(sources.ui_port === undefined);
 
@@ -182,7 +193,7 @@ async function assemble(
   clusters.onChange(signal, (id) => api.publish("clusters", id));
   const work = [
     discovery.announce(signal),
-    lead([gateway, liveness, discovery, jobs, provisioning, clusters, auth], signal),
+    lead([gateway, liveness, discovery, jobs, templates, schedules, provisioning, clusters, auth], signal),
     serving.run(signal),
   ];
   const failure = Promise.all(work).then(() => {});

@@ -6,8 +6,8 @@ import { addBackup } from "./commands/backup.ts";
 import { addCluster } from "./commands/cluster.ts";
 import { addDiscovery } from "./commands/discovery.ts";
 import { addFiles } from "./commands/files.ts";
-import { addJobKinds } from "./commands/job-kinds.ts";
 import { addImage } from "./commands/image.ts";
+import { addJobKinds } from "./commands/job-kinds.ts";
 import { addJobs } from "./commands/jobs.ts";
 import { addNodes } from "./commands/nodes.ts";
 import { addProvision } from "./commands/provision.ts";
@@ -15,7 +15,9 @@ import { addRestore } from "./commands/restore.ts";
 import { addRun } from "./commands/run.ts";
 import { addRuntimes } from "./commands/runtimes.ts";
 import { addScan } from "./commands/scan.ts";
+import { addSchedules } from "./commands/schedules.ts";
 import { addSignInLink } from "./commands/sign-in-link.ts";
+import { addTemplates } from "./commands/templates.ts";
 import { addToken } from "./commands/token.ts";
 import { addTrust } from "./commands/trust.ts";
 import { addUsers } from "./commands/users.ts";
@@ -34,6 +36,8 @@ const COMMANDS = [
   addJobKinds,
   addFiles,
   addJobs,
+  addSchedules,
+  addTemplates,
   addCluster,
   addSignInLink,
   addUsers,

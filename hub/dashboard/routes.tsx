@@ -13,6 +13,10 @@ import { JoinTokensPage } from "./pages/join-tokens.tsx";
 import { NodePage } from "./pages/node.tsx";
 import { NodesPage } from "./pages/nodes.tsx";
 import { NotFoundPage } from "./pages/not-found.tsx";
+import { SchedulePage, SchedulesPage } from "./pages/schedules.tsx";
+import { TemplatePage } from "./pages/template.tsx";
+import { TemplateRunPage } from "./pages/template-run.tsx";
+import { TemplatesPage } from "./pages/templates.tsx";
 import { UsersPage } from "./pages/users.tsx";
 import { isAdmin } from "./permissions.ts";
 
@@ -23,6 +27,11 @@ const ROUTES: Record<string, (id: number) => VNode> = {
   "/jobs": () => <JobsPage />,
   "/jobs/:id": (id) => <JobPage id={id} />,
   "/files": () => <FilesPage />,
+  "/schedules": () => <SchedulesPage />,
+  "/schedules/:id": (id) => <SchedulePage id={id} />,
+  "/templates": () => <TemplatesPage />,
+  "/templates/:id": (id) => <TemplatePage id={id} />,
+  "/template-runs/:id": (id) => <TemplateRunPage id={id} />,
   "/clusters": () => <ClustersPage />,
   "/discovery": () => <DiscoveryPage />,
   "/account": () => <AccountPage />,

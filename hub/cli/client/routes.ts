@@ -10,7 +10,9 @@ import type { provisioningRoutes } from "../../api/contract/provisioning.ts";
 import type * as contract from "../../api/contract/route.ts";
 import type { runtimeRoutes } from "../../api/contract/runtimes.ts";
 import type { scanRoutes } from "../../api/contract/scans.ts";
+import type { scheduleRoutes } from "../../api/contract/schedules.ts";
 import type { systemRoutes } from "../../api/contract/system.ts";
+import type { templateRoutes } from "../../api/contract/templates.ts";
 
 // Only the contract's types are imported, since its values would load zod. The compiler checks these copies.
 export const API_PREFIX: typeof contract.API_PREFIX = "/api/v1";
@@ -30,8 +32,10 @@ type AnyRoute =
   | Members<typeof runtimeRoutes>
   | Members<typeof nodeTransferRoutes>
   | Members<typeof scanRoutes>
+  | Members<typeof scheduleRoutes>
   | Members<typeof sessionRoutes>
   | Members<typeof systemRoutes>
+  | Members<typeof templateRoutes>
   | Members<typeof tokenRoutes>
   | Members<typeof userRoutes>;
 type Routes = {

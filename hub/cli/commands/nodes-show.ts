@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { Node } from "../../api/contract/nodes.ts";
 import { defineCommand, withHub } from "../define.ts";
 import { findNode } from "../find-nodes.ts";
+import { STANDING_COLUMNS } from "../templates/run-report.ts";
 import { ago, bytes, duration, ifKnown, moment, percent, statusCell } from "../terminal/format.ts";
 import type { Output } from "../terminal/output.ts";
 
@@ -13,7 +14,13 @@ export function addNodesShow(nodes: Command): void {
   }).action(
     withHub(async ({ hub, out, args }) => {
       const node = await findNode(hub, args[0]);
-      out.result(node, () => show(out, node));
+      const templates = await hub.list("GET /nodes/:id/templates", { params: { id: node.id } });
+      out.result({ ...node, templates }, () => {
+        show(out, node);
+        if (templates.length === 0) return;
+        out.line();
+        out.table(templates, { TEMPLATE: (each) => each.template_name, ...STANDING_COLUMNS });
+      });
     }),
   );
 }

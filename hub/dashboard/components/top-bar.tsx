@@ -7,9 +7,12 @@ import { useSignalEffect } from "../hooks/use-signal-effect.ts";
 import { isAdmin } from "../permissions.ts";
 import { Icon } from "./icon.tsx";
 
+const PAGES_UNDER_JOBS = ["files", "schedules", "templates", "template-runs"];
+
 export function TopBar(): VNode {
   const user = useIdentity();
-  const section = useLocation().path.split("/")[1] || "nodes";
+  const page = useLocation().path.split("/")[1] || "nodes";
+  const section = PAGES_UNDER_JOBS.includes(page) ? "jobs" : page;
   const [dialog, open] = useDialog();
   const current = (name: string): "page" | undefined => (name === section ? "page" : undefined);
   const jump = (): void => open((close) => <JumpDialog onClose={close} />);

@@ -3,7 +3,7 @@ import type { Job } from "../../api/contract/jobs.ts";
 import { EmptyState } from "../components/empty-state.tsx";
 import { FilterSelect } from "../components/filter-select.tsx";
 import { JOB_COLUMNS } from "../components/job-columns.tsx";
-import { PageHeader } from "../components/page-header.tsx";
+import { JobsHeader } from "../components/jobs-header.tsx";
 import { PagedTable } from "../components/table.tsx";
 import { useIdentity } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
@@ -29,7 +29,7 @@ export function JobsPage(): VNode {
   );
   return (
     <>
-      <PageHeader title="Jobs">
+      <JobsHeader title="Jobs">
         {node && (
           <button type="button" class="applied" onClick={() => setQuery({ node: null, page: null })}>
             On one node ×
@@ -42,7 +42,7 @@ export function JobsPage(): VNode {
           options={STATUSES}
           onChange={(status) => setQuery({ status, page: null })}
         />
-      </PageHeader>
+      </JobsHeader>
       <PagedTable columns={JOB_COLUMNS} list={list} empty={empty} />
     </>
   );

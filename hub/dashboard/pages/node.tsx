@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import type { Job } from "../../api/contract/jobs.ts";
 import type { Node } from "../../api/contract/nodes.ts";
 import { PROVISION_TYPES } from "../../api/contract/provision-steps.ts";
+import { NodeTemplates } from "../automation/node-templates.tsx";
 import { Icon } from "../components/icon.tsx";
 import { JOB_COLUMNS } from "../components/job-columns.tsx";
 import { Loaded } from "../components/loaded.tsx";
@@ -59,6 +60,7 @@ export function NodePage({ id }: { id: number }): VNode {
               <FleetFacts node={node} />
             </section>
           </div>
+          <NodeTemplates nodeId={node.id} />
           <RecentJobs nodeId={node.id} />
         </>
       )}

@@ -1,0 +1,125 @@
+import * as z from "zod";
+import { JobAction } from "./job-kinds.ts";
+import { JOB_STATUSES, Rollout, Targets } from "./jobs.ts";
+import { Id, IdParams, item, list, Name, PageQuery, ROLES, type Route, Time } from "./route.ts";
+import { ExpiresIn } from "./templates.ts";
+
+export const MISSED_RULES = ["skip", "run_once"] as const;
+
+export const NewSchedule = z
+  .strictObject({
+    name: Name,
+    cron: z.string().trim().min(1).max(200).describe("Minute, hour, day, month and weekday."),
+    time_zone: z
+      .string()
+      .trim()
+      .min(1)
+      .max(100)
+      .optional()
+      .describe("An IANA name. The hub's own by default."),
+    job: JobAction.nullish(),
+    template: z.strictObject({ id: Id, version: Id.nullish().describe("The newest by default.") }).nullish(),
+    targets: Targets,
+    rollout: Rollout.nullish(),
+    expires_in_s: ExpiresIn.nullish().describe(
+      "How long a run waits for an offline node, at most until the next.",
+    ),
+    missed: z
+      .enum(MISSED_RULES)
+      .default("skip")
+      .describe("What becomes of times that pass while the hub is down."),
+    paused: z.boolean().optional().describe("If left out, it stays as it is."),
+  })
+  .refine(({ job, template }) => !job !== !template, "give either job or template");
+export type NewSchedule = z.infer<typeof NewSchedule>;
+
+export const ScheduleRun = z.object({
+  at: Time,
+  status: z
+    .enum([...JOB_STATUSES, "skipped", "missed"])
+    .nullable()
+    .describe("Null once its job has been pruned."),
+  job_id: Id.nullable(),
+  template_run_id: Id.nullable(),
+  message: z.string().nullable(),
+});
+export type ScheduleRun = z.infer<typeof ScheduleRun>;
+
+export const Schedule = z.object({
+  id: Id,
+  name: z.string(),
+  cron: z.string(),
+  time_zone: z.string(),
+  job: z
+    .object({
+      kind: z.string(),
+      summary: z.string().nullable(),
+      params: z
+        .looseObject({})
+        .nullable()
+        .describe("Null for viewers, and for operators if it reaches a controller."),
+    })
+    .nullable(),
+  template: z.object({ id: Id, name: z.string(), version: Id.nullable() }).nullable(),
+  targets: Targets,
+  rollout: Rollout.nullable(),
+  expires_in_s: z.int().nullable(),
+  missed: z.enum(MISSED_RULES),
+  paused: z.boolean(),
+  next_run_at: Time.nullable().describe("Null while it is paused."),
+  last_run: ScheduleRun.nullable(),
+  recent_runs: z.array(ScheduleRun).describe("Newest first."),
+  updated_by: z.string(),
+  role: z.enum(ROLES).describe("That of whoever last wrote it. No run has more rights."),
+  created_at: Time,
+  updated_at: Time,
+});
+export type Schedule = z.infer<typeof Schedule>;
+
+const changing = { access: "operator", params: IdParams, response: item(Schedule) } as const;
+
+export const scheduleRoutes = {
+  list: {
+    method: "GET",
+    path: "/schedules",
+    summary: "List schedules",
+    access: "viewer",
+    query: PageQuery,
+    response: list(Schedule),
+  },
+  create: {
+    method: "POST",
+    path: "/schedules",
+    summary: "Schedule a job or a template",
+    access: "operator",
+    body: NewSchedule,
+    status: 201,
+    response: item(Schedule),
+  },
+  get: { ...changing, method: "GET", path: "/schedules/:id", summary: "Read a schedule", access: "viewer" },
+  replace: {
+    ...changing,
+    method: "PUT",
+    path: "/schedules/:id",
+    summary: "Rewrite a schedule, which then runs with the caller's role",
+    body: NewSchedule,
+  },
+  remove: {
+    method: "DELETE",
+    path: "/schedules/:id",
+    summary: "Delete a schedule",
+    access: "operator",
+    params: IdParams,
+    status: 204,
+  },
+  pause: { ...changing, method: "POST", path: "/schedules/:id/pause", summary: "Pause a schedule" },
+  resume: { ...changing, method: "POST", path: "/schedules/:id/resume", summary: "Resume a schedule" },
+  run: {
+    ...changing,
+    method: "POST",
+    path: "/schedules/:id/run",
+    summary: "Run a schedule now, even a paused one",
+    status: 201,
+    response: item(ScheduleRun),
+  },
+} as const satisfies Record<string, Route>;

@@ -1,0 +1,260 @@
+import * as z from "zod";
+import { withKind } from "./job-kinds.ts";
+import { JOB_STATUSES, Rollout, Targets } from "./jobs.ts";
+import { Id, IdParams, item, list, Name, PageQuery, ROLES, type Route, Tags, Time } from "./route.ts";
+
+export const MAX_STEPS = 50;
+export const TARGET_STATUSES = [
+  "queued",
+  "running",
+  "succeeded",
+  "failed",
+  "cancelled",
+  "expired",
+  "skipped",
+] as const;
+export type TargetStatus = (typeof TARGET_STATUSES)[number];
+export const NODE_TEMPLATE_STATUSES = ["applied", "applying", "pending", "failed", "cancelled"] as const;
+export type NodeTemplateStatus = (typeof NODE_TEMPLATE_STATUSES)[number];
+
+export const ExpiresIn = z
+  .int()
+  .min(1)
+  .max(365 * 24 * 3600);
+
+export const Step = withKind({ name: Name.optional().describe("Shown to viewers too.") });
+export type Step = z.infer<typeof Step>;
+
+export const NewTemplate = z.strictObject({
+  name: Name,
+  description: z.string().trim().max(500).default(""),
+  steps: z.array(Step).min(1).max(MAX_STEPS),
+  check: Step.nullish().describe("Runs after the last step. If it fails, the version has failed."),
+  undo: Step.nullish().describe("Runs on a node where a step or the check has failed."),
+});
+export type NewTemplate = z.infer<typeof NewTemplate>;
+
+const ShownStep = z.object({
+  name: z.string().nullable(),
+  kind: z.string(),
+  summary: z.string().nullable().describe("Null for viewers."),
+  params: z.looseObject({}).nullable().describe("Null for viewers."),
+});
+export type ShownStep = z.infer<typeof ShownStep>;
+
+export const TemplateVersion = z.object({
+  template_id: Id,
+  version: Id,
+  description: z.string(),
+  steps: z.array(ShownStep),
+  check: ShownStep.nullable(),
+  undo: ShownStep.nullable(),
+  created_by: z.string(),
+  role: z.enum(ROLES).describe("Its author's."),
+  created_at: Time,
+});
+export type TemplateVersion = z.infer<typeof TemplateVersion>;
+
+export const NewBinding = z.strictObject({
+  tags: Tags.min(1).describe("Nodes with any of these tags."),
+  version: Id.nullish().describe("Without one, the nodes follow the newest version."),
+  rollout: Rollout.nullish(),
+});
+export type NewBinding = z.infer<typeof NewBinding>;
+
+export const Template = z.object({
+  id: Id,
+  name: z.string(),
+  description: z.string(),
+  version: Id.describe("The newest."),
+  binding: z
+    .object({
+      tags: z.array(z.string()),
+      version: Id.nullable(),
+      rollout: Rollout.nullable(),
+      bound_by: z.string(),
+      halted: z.string().nullable().describe("Why no more nodes are started."),
+    })
+    .nullable(),
+  counts: z.record(z.enum(NODE_TEMPLATE_STATUSES), z.int()).describe("Of its nodes."),
+  created_at: Time,
+  updated_at: Time,
+});
+export type Template = z.infer<typeof Template>;
+
+export const NodeTemplate = z.object({
+  template_id: Id,
+  template_name: z.string(),
+  node_id: Id,
+  node_name: z.string(),
+  applied_version: Id.nullable().describe("The last one that succeeded on this node."),
+  applied_at: Time.nullable(),
+  status: z.enum(NODE_TEMPLATE_STATUSES),
+  version: Id.describe("The one that `status` is about."),
+  run_id: Id.nullable(),
+  message: z.string().nullable(),
+});
+export type NodeTemplate = z.infer<typeof NodeTemplate>;
+
+export const NewTemplateRun = z.strictObject({
+  version: Id.optional().describe("The newest by default."),
+  targets: Targets,
+  rollout: Rollout.optional().describe("Counts nodes, each from its first step to its last."),
+  expires_in_s: ExpiresIn.optional().describe(
+    "How long a node that has not started may wait: 7 days by default.",
+  ),
+});
+export type NewTemplateRun = z.infer<typeof NewTemplateRun>;
+
+export const TemplateRun = z.object({
+  id: Id,
+  template_id: Id,
+  template_name: z.string(),
+  version: Id,
+  status: z.enum(JOB_STATUSES),
+  origin: z.string().nullable().describe("`binding`, or a schedule such as `schedule:3`."),
+  rollout: Rollout.nullable(),
+  target_count: z.int(),
+  counts: z.record(z.enum(TARGET_STATUSES), z.int()),
+  created_by: z.string(),
+  created_at: Time,
+  expires_at: Time,
+  cancelled_at: Time.nullable(),
+  finished_at: Time.nullable(),
+});
+export type TemplateRun = z.infer<typeof TemplateRun>;
+
+export const TemplateResult = z.object({
+  id: Id.describe("The node's id."),
+  name: z.string(),
+  status: z.enum(TARGET_STATUSES),
+  message: z.string().nullable(),
+  connected: z.boolean(),
+  job_id: Id.nullable().describe("The job of the step that failed, or else of the latest step."),
+  undo_job_id: Id.nullable(),
+  undone: z.boolean().nullable().describe("Whether the undo step succeeded. Null unless it has ended."),
+});
+export type TemplateResult = z.infer<typeof TemplateResult>;
+
+export const RunJob = z.object({ job_id: Id, step: z.string(), target_count: z.int() });
+export type RunJob = z.infer<typeof RunJob>;
+
+const VersionParams = IdParams.extend({ version: IdParams.shape.id });
+const reading = { method: "GET", access: "viewer", params: IdParams } as const;
+const writing = { access: "operator", params: IdParams } as const;
+
+export const templateRoutes = {
+  list: {
+    method: "GET",
+    path: "/templates",
+    summary: "List templates",
+    access: "viewer",
+    query: PageQuery,
+    response: list(Template),
+  },
+  save: {
+    method: "POST",
+    path: "/templates",
+    summary: "Save a template. If its name exists and anything differs, that makes its next version",
+    access: "operator",
+    body: NewTemplate,
+    response: item(Template.extend({ changed: z.boolean() })),
+  },
+  get: { ...reading, path: "/templates/:id", summary: "Read a template", response: item(Template) },
+  remove: { ...writing, method: "DELETE", path: "/templates/:id", summary: "Delete a template", status: 204 },
+  versions: {
+    ...reading,
+    path: "/templates/:id/versions",
+    summary: "List a template's versions, newest first",
+    query: PageQuery,
+    response: list(TemplateVersion),
+  },
+  version: {
+    ...reading,
+    path: "/templates/:id/versions/:version",
+    summary: "Read one version's steps",
+    params: VersionParams,
+    response: item(TemplateVersion),
+  },
+  removeVersion: {
+    ...writing,
+    method: "DELETE",
+    path: "/templates/:id/versions/:version",
+    summary: "Delete an old version, which frees its files",
+    params: VersionParams,
+    status: 204,
+  },
+  bind: {
+    ...writing,
+    method: "PUT",
+    path: "/templates/:id/binding",
+    summary: "Keep the nodes with a tag at a template's version",
+    body: NewBinding,
+    response: item(Template),
+  },
+  unbind: {
+    ...writing,
+    method: "DELETE",
+    path: "/templates/:id/binding",
+    summary: "Stop applying a template to its tags",
+    status: 204,
+  },
+  apply: {
+    ...writing,
+    method: "POST",
+    path: "/templates/:id/apply",
+    summary: "Apply a template now. A controller needs an admin",
+    body: NewTemplateRun,
+    status: 201,
+    response: item(TemplateRun),
+  },
+  nodes: {
+    ...reading,
+    path: "/templates/:id/nodes",
+    summary: "List the version of a template that each node has",
+    query: PageQuery.extend({ status: z.enum(NODE_TEMPLATE_STATUSES).optional() }),
+    response: list(NodeTemplate),
+  },
+  ofNode: {
+    ...reading,
+    path: "/nodes/:id/templates",
+    summary: "List a node's templates, with their applied versions",
+    query: PageQuery,
+    response: list(NodeTemplate),
+  },
+  runs: {
+    method: "GET",
+    path: "/template-runs",
+    summary: "List the runs of templates, newest first",
+    access: "viewer",
+    query: PageQuery.extend({ template_id: IdParams.shape.id.optional() }),
+    response: list(TemplateRun),
+  },
+  run: {
+    ...reading,
+    path: "/template-runs/:id",
+    summary: "Read a template's run",
+    response: item(TemplateRun),
+  },
+  results: {
+    ...reading,
+    path: "/template-runs/:id/results",
+    summary: "List a run's result for each node",
+    query: PageQuery.extend({ status: z.enum(TARGET_STATUSES).optional() }),
+    response: list(TemplateResult),
+  },
+  jobs: {
+    ...reading,
+    path: "/template-runs/:id/jobs",
+    summary: "List the jobs that carry out a run's steps",
+    query: PageQuery,
+    response: list(RunJob),
+  },
+  cancel: {
+    ...writing,
+    method: "POST",
+    path: "/template-runs/:id/cancel",
+    summary: "Stop a template's run",
+    response: item(TemplateRun),
+  },
+} as const satisfies Record<string, Route>;

@@ -1,0 +1,162 @@
+import type { Command } from "commander";
+import { UsageError } from "../../../shared/errors.ts";
+import type { ShownStep, Template } from "../../api/contract/templates.ts";
+import { several } from "../arguments.ts";
+import { defineCommand, type Invocation, withHub } from "../define.ts";
+import { addRolloutOptions, type RolloutOptions } from "../rollout-options.ts";
+import { rolloutOf } from "../start-job.ts";
+import { findTemplate } from "../templates/find-template.ts";
+import { countsLine, STANDING_COLUMNS } from "../templates/run-report.ts";
+import { saveTemplate } from "../templates/save-template.ts";
+import { ago, moment } from "../terminal/format.ts";
+import type { Columns } from "../terminal/output.ts";
+import { confirm } from "../terminal/prompt.ts";
+import { addTemplateRuns } from "./templates-apply.ts";
+
+const boundTo = ({ binding }: Template): string | null =>
+  binding &&
+  `${binding.tags.join(", ")} (${binding.version ? `version ${binding.version}` : "newest"}${binding.halted ? ", halted" : ""})`;
+
+const COLUMNS: Columns<Template> = {
+  NAME: (template) => template.name,
+  VERSION: (template) => template.version,
+  "BOUND TO": boundTo,
+  NODES: (template) => countsLine(template.counts),
+  CHANGED: (template) => ago(template.updated_at),
+};
+
+export function addTemplates(program: Command): void {
+  const templates = defineCommand(program, {
+    usage: "templates",
+    summary: "List templates: versioned lists of steps that deploy an app",
+    examples: [
+      "templates save clock.yaml",
+      "templates apply clock porch",
+      "templates bind clock --tag kiosk",
+    ],
+  }).action(withHub(list));
+  const define = (usage: string, summary: string, ...examples: string[]): Command =>
+    defineCommand(templates, { usage, summary, examples: examples.map((example) => `templates ${example}`) });
+
+  define("list", "List templates (the default)", "list --json").action(withHub(list));
+  define(
+    "save <FILE>",
+    "Save a YAML or JSON file as a template, or as its next version",
+    "save clock.yaml",
+  ).action(withHub(save));
+  define(
+    "show <TEMPLATE>",
+    "Show a template's steps, and the version on each node",
+    "show clock",
+    "show clock@2",
+  ).action(withHub(show));
+  define("versions <TEMPLATE>", "List a template's versions", "versions clock").action(withHub(versions));
+  addTemplateRuns(templates);
+  addRolloutOptions(
+    define(
+      "bind <TEMPLATE>",
+      "Keep the nodes with a tag at the newest version, or at one that you name",
+      "bind clock --tag kiosk --canary",
+      "bind clock@2 --tag kiosk",
+    ).requiredOption("--tag <TAG>", "nodes with this tag (repeat it for any of several)", several),
+  ).action(withHub(bind));
+  define("unbind <TEMPLATE>", "Stop applying a template to its tags", "unbind clock").action(withHub(unbind));
+  define("remove <TEMPLATE>", "Delete a template, or one old version", "remove clock", "remove clock@1")
+    .option("-y, --yes", "do not ask")
+    .action(withHub(remove));
+}
+
+async function list({ hub, out }: Invocation<unknown>): Promise<void> {
+  out.list(
+    await hub.list("GET /templates", {}),
+    COLUMNS,
+    'There is no template. Make one with "pi-controller templates save FILE".',
+  );
+}
+
+async function save({ hub, out, args: [path = ""] }: Invocation<unknown>): Promise<void> {
+  const saved = await saveTemplate({ hub, out }, path);
+  const { name, version, changed, binding } = saved;
+  out.result(saved, () => {
+    out.line(
+      changed
+        ? `Saved ${name} as version ${version}.`
+        : `Nothing differs from version ${version} of ${name}.`,
+    );
+    if (changed && binding && !binding.version)
+      out.note(`Nodes tagged ${binding.tags.join(" or ")} get it now.`);
+  });
+}
+
+async function show({ hub, out, args }: Invocation<unknown>): Promise<void> {
+  const { template, version = template.version } = await findTemplate(hub, args[0]);
+  const { id } = template;
+  const shown = await hub.call("GET /templates/:id/versions/:version", { params: { id, version } });
+  const nodes = await hub.list("GET /templates/:id/nodes", { params: { id } });
+  out.result({ ...template, shown_version: shown, nodes }, () => {
+    const line = (step: ShownStep | null): string | null =>
+      step && [step.name, step.summary ?? step.kind].filter(Boolean).join(": ");
+    out.fields({
+      Template: template.name,
+      Description: shown.description,
+      Version: `${version} of ${template.version}, saved ${moment(shown.created_at)} by ${shown.created_by}`,
+      "Bound to": boundTo(template),
+      ...Object.fromEntries(shown.steps.map((step, index) => [`Step ${index + 1}`, line(step)])),
+      Check: line(shown.check),
+      Undo: line(shown.undo),
+    });
+    if (template.binding?.halted) out.line(template.binding.halted, "bad");
+    if (nodes.length === 0) return;
+    out.line();
+    out.table(nodes, { NODE: (each) => each.node_name, ...STANDING_COLUMNS });
+  });
+}
+
+async function versions({ hub, out, args }: Invocation<unknown>): Promise<void> {
+  const { template } = await findTemplate(hub, args[0]);
+  const all = await hub.list("GET /templates/:id/versions", { params: { id: template.id } });
+  out.result(all, () =>
+    out.table(all, {
+      VERSION: (each) => each.version,
+      STEPS: (each) => each.steps.length,
+      SAVED: (each) => moment(each.created_at),
+      BY: (each) => each.created_by,
+      DESCRIPTION: (each) => each.description,
+    }),
+  );
+}
+
+async function bind({
+  hub,
+  out,
+  args,
+  options,
+}: Invocation<RolloutOptions & { tag: string[] }>): Promise<void> {
+  const { template, version } = await findTemplate(hub, args[0]);
+  const body = { tags: options.tag, version, rollout: rolloutOf(options) };
+  const bound = await hub.call("PUT /templates/:id/binding", { params: { id: template.id }, body });
+  out.result(bound, () =>
+    out.line(
+      `Bound ${bound.name} to ${boundTo(bound)}: ${countsLine(bound.counts) || "no node has such a tag yet"}.`,
+    ),
+  );
+}
+
+async function unbind({ hub, out, args }: Invocation<unknown>): Promise<void> {
+  const { template, version } = await findTemplate(hub, args[0]);
+  if (version) throw new UsageError(`A template has one binding. Write "templates unbind ${template.name}".`);
+  await hub.call("DELETE /templates/:id/binding", { params: { id: template.id } });
+  out.result({ ...template, binding: null }, () =>
+    out.line(`${template.name} is bound to no tag. Its nodes keep what they have.`),
+  );
+}
+
+async function remove({ hub, out, args, options }: Invocation<{ yes?: boolean }>): Promise<void> {
+  const { template, version } = await findTemplate(hub, args[0]);
+  const { id, name } = template;
+  const subject = version ? `version ${version} of ${name}` : `${name} with all its versions`;
+  await confirm(`This deletes ${subject}. Nothing changes on the nodes.`, options.yes);
+  if (version) await hub.call("DELETE /templates/:id/versions/:version", { params: { id, version } });
+  else await hub.call("DELETE /templates/:id", { params: { id } });
+  out.result({ id, name, version }, () => out.line(`Deleted ${subject}.`));
+}

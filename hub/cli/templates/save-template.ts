@@ -1,0 +1,49 @@
+import { dirname, resolve } from "node:path";
+import { UsageError } from "../../../shared/errors.ts";
+import { readTextFile } from "../../../shared/settings/index.ts";
+import { Refused } from "../client/hub-client.ts";
+import type { DataOf, InputOf } from "../client/routes.ts";
+import type { Invocation } from "../define.ts";
+import { uploadFile } from "../file-transfer.ts";
+import { type Fields, StepDocument } from "./step-document.ts";
+
+type Deps = Pick<Invocation<unknown>, "hub" | "out">;
+
+/** Uploads the local file that a push names as its `source`, and puts its id there instead. */
+export async function uploadSource(
+  deps: Deps,
+  params: Fields | undefined,
+  directory: string,
+  place: string,
+): Promise<void> {
+  if (typeof params?.source !== "string") return;
+  if ("file_id" in params) throw new UsageError(`${place}: Give source or file_id, and not both.`);
+  const file = await uploadFile(deps, resolve(directory, params.source)).catch((error) => {
+    throw error instanceof UsageError ? new UsageError(`${place}: ${error.message}`) : error;
+  });
+  params.file_id = file.id;
+  delete params.source;
+}
+
+export async function saveTemplate(deps: Deps, path: string): Promise<DataOf<"POST /templates">> {
+  const document = new StepDocument(path, await readTextFile(path, "The template"));
+  const { steps, check, undo } = document.fields;
+  const placed: [path: string[], step: unknown][] = [
+    ...(Array.isArray(steps) ? steps : []).map((step, index): [string[], unknown] => [
+      ["steps", String(index)],
+      step,
+    ]),
+    [["check"], check],
+    [["undo"], undo],
+  ];
+  for (const [at, found] of placed) {
+    const step = found as { kind?: unknown; params?: Fields } | null | undefined;
+    if (step?.kind === "file")
+      await uploadSource(deps, step.params, dirname(path), document.placeOf([...at, "params", "source"]));
+  }
+  const body = document.fields as InputOf<"POST /templates">["body"];
+  return deps.hub.call("POST /templates", { body }).catch((error) => {
+    const faults = error instanceof Refused && document.explain(error.message);
+    throw faults ? new UsageError(faults) : error;
+  });
+}

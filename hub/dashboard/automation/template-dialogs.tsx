@@ -1,0 +1,64 @@
+import type { VNode } from "preact";
+import type { Template, TemplateRun } from "../../api/contract/templates.ts";
+import { type Closable, FormDialog } from "../components/dialog.tsx";
+import { NumberField, TextField } from "../components/fields.tsx";
+import type { FormValues } from "../components/form.tsx";
+import { parseTags } from "../format.ts";
+import { useHub } from "../hooks/use-hub.ts";
+import { useLocation } from "../hooks/use-location.tsx";
+import { RolloutFields, rolloutOf, TargetFields, targetsOf } from "./reach-fields.tsx";
+
+interface Props extends Closable {
+  template: Template;
+}
+
+export function ApplyDialog({ template, version, onClose }: Props & { version: number }): VNode {
+  const hub = useHub();
+  const { navigate } = useLocation();
+  async function apply(values: FormValues): Promise<void> {
+    const body = { version, targets: targetsOf(values), rollout: rolloutOf(values) };
+    const run = await hub.write<TemplateRun>("POST", `/templates/${template.id}/apply`, body);
+    navigate(`/template-runs/${run.id}`);
+  }
+  return (
+    <FormDialog
+      title={`Apply version ${version} of ${template.name}`}
+      submitLabel="Apply"
+      onSubmit={apply}
+      onClose={onClose}
+    >
+      <TargetFields />
+      <RolloutFields />
+    </FormDialog>
+  );
+}
+
+export function BindDialog({ template: { id, name, version, binding }, onClose }: Props): VNode {
+  const hub = useHub();
+  const bind = (values: FormValues): Promise<void> =>
+    hub.write("PUT", `/templates/${id}/binding`, {
+      tags: parseTags(values.text("tags")),
+      version: values.number("version"),
+      rollout: rolloutOf(values),
+    });
+  return (
+    <FormDialog title={`Bind ${name} to a tag`} submitLabel="Bind" onSubmit={bind} onClose={onClose}>
+      <TextField
+        label="Tags"
+        name="tags"
+        required
+        initial={binding?.tags.join(" ")}
+        hint="Pis with any of them get it now, and new and late ones when they come."
+      />
+      <NumberField
+        label="Version"
+        name="version"
+        min={1}
+        max={version}
+        placeholder="Always the newest"
+        initial={binding?.version?.toString()}
+      />
+      <RolloutFields before={binding?.rollout} />
+    </FormDialog>
+  );
+}

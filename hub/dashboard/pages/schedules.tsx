@@ -1,0 +1,173 @@
+import type { VNode } from "preact";
+import type { Schedule, ScheduleRun } from "../../api/contract/schedules.ts";
+import { rolloutLine, scheduleRunState, targetsLine } from "../automation/labels.ts";
+import { actionLine, ScheduleDialog } from "../automation/schedule-dialog.tsx";
+import { FormDialog } from "../components/dialog.tsx";
+import { EmptyState } from "../components/empty-state.tsx";
+import { Facts } from "../components/facts.tsx";
+import { JobsHeader } from "../components/jobs-header.tsx";
+import { Loaded } from "../components/loaded.tsx";
+import { Notice } from "../components/notice.tsx";
+import { PageHeader } from "../components/page-header.tsx";
+import { RelativeTime } from "../components/relative-time.tsx";
+import { Status } from "../components/status.tsx";
+import { type Columns, PagedTable, Table } from "../components/table.tsx";
+import { formatActor } from "../format.ts";
+import { useAction } from "../hooks/use-action.ts";
+import { useDialog } from "../hooks/use-dialog.ts";
+import { useHub, useIdentity } from "../hooks/use-hub.ts";
+import { useLocation } from "../hooks/use-location.tsx";
+import { useItem, usePagedList } from "../hooks/use-resource.ts";
+import { isOperator } from "../permissions.ts";
+
+const nextRun = ({ next_run_at }: Schedule): VNode =>
+  next_run_at ? <RelativeTime time={next_run_at} /> : <Status state={{ label: "Paused", tone: "quiet" }} />;
+
+const pathOf = ({ job_id, template_run_id }: ScheduleRun): string =>
+  job_id ? `/jobs/${job_id}` : `/template-runs/${template_run_id}`;
+
+const COLUMNS: Columns<Schedule> = {
+  Schedule: ({ id, name }) => <a href={`/schedules/${id}`}>{name}</a>,
+  Runs: (schedule) => actionLine(schedule).slice(0, 80),
+  Where: ({ targets }) => targetsLine(targets),
+  When: ({ cron, time_zone }) => (
+    <>
+      <code>{cron}</code> {time_zone}
+    </>
+  ),
+  Next: nextRun,
+  Last: ({ last_run }) =>
+    last_run && (
+      <>
+        <Status state={scheduleRunState(last_run)} /> <RelativeTime time={last_run.at} />
+      </>
+    ),
+};
+
+const RUN_COLUMNS: Columns<ScheduleRun> = {
+  Time: ({ at }) => <RelativeTime time={at} />,
+  Status: (run) => <Status state={scheduleRunState(run)} />,
+  Details: (run) =>
+    (run.job_id ?? run.template_run_id) && (
+      <a href={pathOf(run)}>{run.job_id ? `Job ${run.job_id}` : `Run ${run.template_run_id}`}</a>
+    ),
+  Note: ({ message }) => message,
+};
+
+export function SchedulesPage(): VNode {
+  const list = usePagedList<Schedule>("/schedules");
+  const [dialog, open] = useDialog();
+  const empty = (
+    <EmptyState title="No schedules">
+      <p>A schedule runs a job or a template at set times.</p>
+    </EmptyState>
+  );
+  return (
+    <>
+      <JobsHeader title="Schedules">
+        {isOperator(useIdentity()) && (
+          <button
+            type="button"
+            class="primary"
+            onClick={() => open((close) => <ScheduleDialog onClose={close} />)}
+          >
+            New schedule
+          </button>
+        )}
+      </JobsHeader>
+      <PagedTable columns={COLUMNS} list={list} empty={empty} />
+      {dialog}
+    </>
+  );
+}
+
+export function SchedulePage({ id }: { id: number }): VNode {
+  return (
+    <Loaded resource={useItem<Schedule>(`/schedules/${id}`)}>
+      {(schedule) => (
+        <>
+          <ScheduleHeader schedule={schedule} />
+          <section class="card">
+            <Facts
+              facts={{
+                Runs: actionLine(schedule),
+                Where: targetsLine(schedule.targets),
+                When: `${schedule.cron} in ${schedule.time_zone}`,
+                "Next run": nextRun(schedule),
+                Rollout: rolloutLine(schedule.rollout),
+                "Missed times": schedule.missed === "skip" ? "Skipped" : "Made up for once",
+                "Written by": `${formatActor(schedule.updated_by)}, as ${schedule.role}`,
+              }}
+            />
+          </section>
+          {schedule.last_run && (
+            <Table columns={RUN_COLUMNS} rows={schedule.recent_runs} keyOf={({ at }) => at} />
+          )}
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+function ScheduleHeader({ schedule }: { schedule: Schedule }): VNode {
+  const hub = useHub();
+  const { navigate } = useLocation();
+  const { error, run } = useAction();
+  const [dialog, open] = useDialog();
+  const path = `/schedules/${schedule.id}`;
+  const mayChange = isOperator(useIdentity()) && schedule.job?.params !== null;
+  const toggle = (): Promise<void> =>
+    run(() => hub.write("POST", `${path}/${schedule.paused ? "resume" : "pause"}`));
+  const runNow = (): void =>
+    open((close) => (
+      <FormDialog
+        title={`Run ${schedule.name} now?`}
+        submitLabel="Run now"
+        onClose={close}
+        onSubmit={async () => navigate(pathOf(await hub.write<ScheduleRun>("POST", `${path}/run`)))}
+      >
+        <p>
+          {actionLine(schedule)} · {targetsLine(schedule.targets)}
+        </p>
+      </FormDialog>
+    ));
+  const remove = (): void =>
+    open((close) => (
+      <FormDialog
+        title={`Delete ${schedule.name}?`}
+        submitLabel="Delete"
+        danger
+        onClose={close}
+        onSubmit={() => hub.write("DELETE", path).then(() => navigate("/schedules"))}
+      >
+        <p>A run that has begun goes on.</p>
+      </FormDialog>
+    ));
+  return (
+    <>
+      <PageHeader title={schedule.name}>
+        {mayChange && (
+          <>
+            <button type="button" onClick={remove}>
+              Delete
+            </button>
+            <button
+              type="button"
+              onClick={() => open((close) => <ScheduleDialog before={schedule} onClose={close} />)}
+            >
+              Change
+            </button>
+            <button type="button" onClick={toggle}>
+              {schedule.paused ? "Resume" : "Pause"}
+            </button>
+            <button type="button" class="primary" onClick={runNow}>
+              Run now
+            </button>
+          </>
+        )}
+      </PageHeader>
+      {error && <Notice tone="bad">{error}</Notice>}
+      {dialog}
+    </>
+  );
+}

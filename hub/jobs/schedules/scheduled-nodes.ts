@@ -1,0 +1,47 @@
+import type { Targets } from "../../api/contract/jobs.ts";
+import {
+  hostsController,
+  isManaged,
+  type NodeRecord,
+  nodeNamed,
+  nodeRecords,
+} from "../../nodes/node-record.ts";
+import type { Reader } from "../../store/collection.ts";
+import type { Caller } from "../access.ts";
+import { groupMembers, isInGroup } from "../targets.ts";
+import type { ScheduleRecord } from "./schedule-record.ts";
+
+/** An id follows a node to the one that replaced it. What is gone is passed over, so that the rest still run. */
+function namedNodes(reader: Reader, { ids = [], names = [] }: Targets): NodeRecord[] {
+  const isAnyGone = ids.some((id) => !reader.get(nodeRecords, id));
+  const successors = new Map(
+    isAnyGone
+      ? reader.all(nodeRecords).flatMap((node) => node.former_ids.map((id) => [id, node] as const))
+      : [],
+  );
+  return [
+    ...ids.map((id) => reader.get(nodeRecords, id) ?? successors.get(id)),
+    ...names.map((name) => nodeNamed(reader, name)),
+  ].filter((node): node is NodeRecord => node !== undefined && isManaged(node));
+}
+
+/** The nodes of a run that started now, in the order of its rollout. */
+export function scheduledNodes(reader: Reader, targets: Targets, rights: Caller): number[] {
+  const nodes = [...namedNodes(reader, targets), ...groupMembers(reader, targets)].filter(
+    (node) => !node.maintenance && (rights.role === "admin" || !hostsController(reader, node)),
+  );
+  return [...new Set(nodes.map(({ id }) => id))];
+}
+
+/** Such a schedule is for admins to read and to change, as a job on a controller is. */
+export function reachesController(reader: Reader, { by, targets }: ScheduleRecord): boolean {
+  if (by.role !== "admin") return false;
+  const controllers = reader.find(nodeRecords, "group", "controllers");
+  const sameBoard = controllers.flatMap(({ serial_number }) =>
+    serial_number ? reader.find(nodeRecords, "serial", serial_number) : [],
+  );
+  return [
+    ...namedNodes(reader, targets),
+    ...[...controllers, ...sameBoard].filter((node) => isInGroup(node, targets)),
+  ].some((node) => hostsController(reader, node));
+}

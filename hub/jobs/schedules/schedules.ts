@@ -1,0 +1,223 @@
+import { timestamp } from "../../../shared/clock.ts";
+import { type Page, type PageQuery, pageOf } from "../../api/contract/route.ts";
+import type { NewSchedule, Schedule, ScheduleRun } from "../../api/contract/schedules.ts";
+import { actorLabel } from "../../auth/audit.ts";
+import { checkTimetable, localTimeZone, nextTimeOf } from "../../cron.ts";
+import { Refusal } from "../../errors.ts";
+import type { Reader } from "../../store/collection.ts";
+import type { Caller } from "../access.ts";
+import { checkAction, targetsOf } from "../creation.ts";
+import { jobRecords } from "../job-record.ts";
+import { isPowerKind, summaryOf } from "../kinds.ts";
+import { resolveTargets } from "../targets.ts";
+import { existingTemplate, existingVersion, runRecords } from "../templates/records.ts";
+import { authorOf, limitedTo } from "../templates/rights.ts";
+import { pushedFileOf } from "../templates/stages.ts";
+import { makeWay, putScheduledRun, type ScheduleDeps } from "./firing.ts";
+import {
+  existingSchedule,
+  originOf,
+  type RunEntry,
+  type ScheduleRecord,
+  scheduleRecords,
+  timingOf,
+  timingRecords,
+  withRun,
+} from "./schedule-record.ts";
+import { reachesController, scheduledNodes } from "./scheduled-nodes.ts";
+import { type InTurn, Timekeeper } from "./timekeeper.ts";
+
+const MAX_SCHEDULES = 200;
+
+/** What the API does with schedules. Reading needs only the store; `run` keeps their times. */
+export class Schedules {
+  private lastTurn: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly deps: ScheduleDeps) {
+    deps.jobs.files.addUser((reader, fileId) => {
+      const user = reader.all(scheduleRecords).find(({ job }) => job && pushedFileOf(job) === fileId);
+      return user ? `The schedule "${user.name}"` : null;
+    });
+    deps.templates.addUser((reader, id, version) => {
+      const user = reader
+        .all(scheduleRecords)
+        .find(
+          ({ template }) => template?.id === id && (version === undefined || template.version === version),
+        );
+      return user ? `the schedule "${user.name}". Change or delete that` : null;
+    });
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    return new Timekeeper(this.deps, this.inTurn).run(signal);
+  }
+
+  list(caller: Caller, query: PageQuery): Page<Schedule> {
+    return pageOf(this.deps.store.all(scheduleRecords), query, ({ id }) => this.get(caller, id));
+  }
+
+  get(caller: Caller, id: number): Schedule {
+    const { store } = this.deps;
+    const schedule = existingSchedule(store, id);
+    const { by, job, template, ...shown } = schedule;
+    const seesParams =
+      caller.role === "admin" || (caller.role === "operator" && !reachesController(store, schedule));
+    const { next_run_at, runs } = timingOf(store, id);
+    const recent_runs = runs.map((run) => this.runView(caller, run));
+    return {
+      ...shown,
+      job: job && {
+        kind: job.kind,
+        summary: seesParams ? summaryOf(job) : null,
+        params: seesParams ? job.params : null,
+      },
+      template: template && { ...template, name: existingTemplate(store, template.id).name },
+      next_run_at,
+      last_run: recent_runs[0] ?? null,
+      recent_runs,
+      updated_by: actorLabel(by),
+      role: by.role,
+    };
+  }
+
+  /** Makes a schedule, or with `knownId` rewrites one. */
+  write(caller: Caller, wanted: NewSchedule, knownId?: number): Promise<Schedule> {
+    const { store, audit, clock } = this.deps;
+    return this.inTurn(async () => {
+      const timetable = { cron: wanted.cron, time_zone: wanted.time_zone ?? localTimeZone() };
+      await checkTimetable(timetable);
+      const nextTime = await nextTimeOf(timetable);
+      const id = await store.transact((tx) => {
+        const now = timestamp(clock);
+        const before = knownId === undefined ? undefined : changeableBy(tx, caller, knownId);
+        const { name, job = null, template, targets, rollout = null, expires_in_s = null, missed } = wanted;
+        const schedule: ScheduleRecord = {
+          ...{
+            id: before?.id ?? tx.nextId(scheduleRecords),
+            name,
+            ...timetable,
+            job,
+            targets,
+            rollout,
+            expires_in_s,
+            missed,
+          },
+          template: template ? { id: template.id, version: template.version ?? null } : null,
+          paused: wanted.paused ?? before?.paused ?? false,
+          by: authorOf(caller),
+          created_at: before?.created_at ?? now,
+          updated_at: now,
+        };
+        checkSchedule(tx, schedule, before);
+        tx.put(scheduleRecords, schedule.id, schedule);
+        const runs = tx.get(timingRecords, schedule.id)?.runs ?? [];
+        tx.put(timingRecords, schedule.id, {
+          next_run_at: schedule.paused ? null : nextTime,
+          planned_at: now,
+          runs,
+        });
+        const details = { name, ...timetable, kind: job?.kind ?? "template" };
+        audit.record(tx, caller, before ? "schedule.update" : "schedule.create", originOf(schedule), details);
+        return schedule.id;
+      });
+      return this.get(caller, id);
+    });
+  }
+
+  /** It changes nothing that the schedule does, so its rights stay. Times that pass during a pause are not missed. */
+  setPaused(caller: Caller, id: number, paused: boolean): Promise<Schedule> {
+    const { store, audit, clock } = this.deps;
+    return this.inTurn(async () => {
+      const next_run_at = paused ? null : await nextTimeOf(existingSchedule(store, id));
+      await store.transact((tx) => {
+        const schedule = changeableBy(tx, caller, id);
+        if (schedule.paused === paused) return;
+        tx.put(scheduleRecords, id, { ...schedule, paused });
+        tx.put(timingRecords, id, { ...timingOf(tx, id), next_run_at, planned_at: timestamp(clock) });
+        audit.record(tx, caller, paused ? "schedule.pause" : "schedule.resume", originOf(schedule));
+      });
+      return this.get(caller, id);
+    });
+  }
+
+  runNow(caller: Caller, id: number): Promise<ScheduleRun> {
+    const { store, audit } = this.deps;
+    return this.inTurn(async () => {
+      await store.transact((tx) => makeWay(this.deps, tx, changeableBy(tx, caller, id)));
+      const run = await store.transact((tx) => {
+        const schedule = changeableBy(tx, caller, id);
+        const entry = putScheduledRun(this.deps, tx, schedule, limitedTo(caller, schedule.by));
+        tx.put(timingRecords, id, withRun(timingOf(tx, id), entry));
+        audit.record(tx, caller, "schedule.run", originOf(schedule));
+        return entry;
+      });
+      return this.runView(caller, run);
+    });
+  }
+
+  /** A run that has begun goes on. */
+  remove(caller: Caller, id: number): Promise<void> {
+    const { store, audit } = this.deps;
+    return this.inTurn(() =>
+      store.transact((tx) => {
+        const schedule = changeableBy(tx, caller, id);
+        tx.delete(scheduleRecords, id);
+        tx.delete(timingRecords, id);
+        audit.record(tx, caller, "schedule.delete", originOf(schedule), { name: schedule.name });
+      }),
+    );
+  }
+
+  // A start takes two commits, and nothing may change the schedule between them.
+  private readonly inTurn: InTurn = (work) => {
+    const turn = this.lastTurn.then(work);
+    this.lastTurn = turn.catch(() => {});
+    return turn;
+  };
+
+  private runView(caller: Caller, run: RunEntry): ScheduleRun {
+    const { store, jobs, templates } = this.deps;
+    const { job_id, template_run_id } = run;
+    if (job_id && store.get(jobRecords, job_id)) return { ...run, status: jobs.get(caller, job_id).status };
+    if (template_run_id && store.get(runRecords, template_run_id))
+      return { ...run, status: templates.runs.get(template_run_id).status };
+    return run;
+  }
+}
+
+function changeableBy(reader: Reader, caller: Caller, id: number): ScheduleRecord {
+  const schedule = existingSchedule(reader, id);
+  if (caller.role === "admin" || !reachesController(reader, schedule)) return schedule;
+  throw new Refusal("forbidden", `"${schedule.name}" is an admin's, and reaches a controller. Ask an admin.`);
+}
+
+function checkSchedule(reader: Reader, schedule: ScheduleRecord, before: ScheduleRecord | undefined): void {
+  const { id, name, job, template, targets, by } = schedule;
+  if (!before && reader.all(scheduleRecords).length >= MAX_SCHEDULES)
+    throw new Refusal("conflict", `The hub holds ${MAX_SCHEDULES} schedules already. Delete some.`);
+  if (reader.find(scheduleRecords, "name", name.toLowerCase()).some((other) => other.id !== id))
+    throw new Refusal("conflict", `There is a schedule named "${name}" already. Choose another name.`);
+  // A tag may be for Pis that are yet to come, but a node that is newly named must exist.
+  const [knownIds, knownNames] = [new Set(before?.targets.ids), new Set(before?.targets.names)];
+  const ids = targets.ids?.filter((each) => !knownIds.has(each)) ?? [];
+  const names = targets.names?.filter((each) => !knownNames.has(each)) ?? [];
+  if (ids.length + names.length > 0) resolveTargets(reader, { ids, names }, by.role === "admin");
+  if (
+    !targets.all &&
+    !targets.cluster_id &&
+    !targets.ids?.length &&
+    !targets.names?.length &&
+    !targets.tags?.length
+  )
+    throw new Refusal("unprocessable", "The targets are empty. Give nodes, tags, a cluster or all.");
+  if (template) existingVersion(reader, existingTemplate(reader, template.id), template.version);
+  if (!job) return;
+  checkAction(reader, job);
+  const nodeIds = scheduledNodes(reader, targets, by);
+  if (nodeIds.length > 0) targetsOf(reader, by, { ...job, targets: { ids: nodeIds } });
+  if (isPowerKind(job.kind) && schedule.missed === "run_once")
+    throw new Refusal(
+      "unprocessable",
+      `A ${job.kind} never fires late. Let this schedule skip the times that it misses.`,
+    );
+}

@@ -1,0 +1,171 @@
+import { timestamp } from "../../../shared/clock.ts";
+import { type Page, type PageQuery, pageOf } from "../../api/contract/route.ts";
+import type { NewTemplateRun, RunJob, TemplateResult, TemplateRun } from "../../api/contract/templates.ts";
+import { actorLabel } from "../../auth/audit.ts";
+import { Refusal } from "../../errors.ts";
+import { type NodeRecord, nodeRecords } from "../../nodes/node-record.ts";
+import type { Reader } from "../../store/collection.ts";
+import { type Caller, includesController } from "../access.ts";
+import { targetsOf } from "../creation.ts";
+import { targetName } from "../progress.ts";
+import { unfinishedStatus } from "../rollout.ts";
+import { resolveTargets } from "../targets.ts";
+import { goalOf } from "./binding.ts";
+import {
+  batchRecords,
+  existingTemplate,
+  existingVersion,
+  outcomeRecords,
+  type RunRecord,
+  runRecords,
+  runTargets,
+  under,
+} from "./records.ts";
+import { asJobCounts, RunProgress } from "./run-progress.ts";
+import { jobsAt, putRun, type RunDraft } from "./run-writes.ts";
+import type { Runner, TemplateDeps } from "./runner.ts";
+import { describe, stagesOf } from "./stages.ts";
+
+/** Refuses a run that one of its steps cannot take, or that the template's binding would reverse at once. */
+export function checkRun(reader: Reader, caller: Caller, { template, version, nodeIds }: RunDraft): void {
+  for (const { step } of stagesOf(version)) {
+    if (step.kind === "hostname")
+      targetsOf(reader, { ...caller, role: "admin" }, { ...step, targets: { ids: nodeIds } });
+  }
+  const goal = goalOf(reader, template);
+  if (!goal || goal.version.version === version.version) return;
+  const bound = nodeIds
+    .map((id) => reader.get(nodeRecords, id) as NodeRecord)
+    .find((node) => goal.covers(node) && !node.maintenance);
+  if (!bound) return;
+  throw new Refusal(
+    "conflict",
+    `The binding of "${template.name}" keeps "${bound.name}" at version ${goal.version.version}. Bind version ${version.version} instead, or put the node in maintenance first.`,
+  );
+}
+
+/** Starts, stops and shows the runs of templates. */
+export class Runs {
+  constructor(
+    private readonly deps: TemplateDeps,
+    private readonly runner: () => Runner | null,
+  ) {}
+
+  async start(caller: Caller, templateId: number, run: NewTemplateRun): Promise<TemplateRun> {
+    const id = await this.deps.store.transact((tx) => {
+      const template = existingTemplate(tx, templateId);
+      const version = existingVersion(tx, template, run.version);
+      const nodeIds = resolveTargets(tx, run.targets, caller.role === "admin");
+      const draft = { ...run, template, version, nodeIds };
+      checkRun(tx, caller, draft);
+      return putRun(this.deps, tx, caller, draft);
+    });
+    return this.get(id);
+  }
+
+  /** Running steps are stopped, and nothing is undone. Cancelling twice is cancelling once. */
+  async cancel(caller: Caller, id: number): Promise<TemplateRun> {
+    const { store, audit, clock } = this.deps;
+    await store.transact((tx) => {
+      const run = existingRun(tx, id);
+      if (
+        caller.role !== "admin" &&
+        run.by.role === "admin" &&
+        includesController(tx, tx.get(runTargets, id) ?? [])
+      )
+        throw new Refusal("forbidden", `Run ${id} is an admin's, and reaches a controller. Ask an admin.`);
+      if (run.cancelled_at) return;
+      if (run.end)
+        throw new Refusal(
+          "conflict",
+          `Run ${id} has ended (${run.end.status}), so there is nothing to cancel.`,
+        );
+      tx.put(runRecords, id, { ...run, cancelled_at: timestamp(clock) });
+      audit.record(tx, caller, "template.cancel", `template:${run.template_id}`, { run: id });
+    });
+    return this.get(id);
+  }
+
+  get(id: number): TemplateRun {
+    return this.viewOf(existingRun(this.deps.store, id));
+  }
+
+  list(query: PageQuery & { template_id?: number }): Page<TemplateRun> {
+    const runs = this.deps.store
+      .all(runRecords)
+      .filter(({ template_id }) => template_id === (query.template_id ?? template_id));
+    return pageOf(runs.reverse(), query, (run) => this.viewOf(run));
+  }
+
+  unfinished(): RunProgress[] {
+    return this.deps.store.all(runRecords).flatMap((run) => (run.end ? [] : this.progressOf(run)));
+  }
+
+  /** In the order of the rollout. */
+  results(id: number): TemplateResult[] {
+    const { store, links } = this.deps;
+    const run = existingRun(store, id);
+    const progress = run.end ? null : this.progressOf(run);
+    const outcomes = new Map(
+      store.range(outcomeRecords, { prefix: under(id) }).map((each) => [each.id, each]),
+    );
+    return (store.get(runTargets, id) ?? []).flatMap((nodeId): TemplateResult | [] => {
+      const connected = links.linkTo(nodeId) !== undefined;
+      const outcome = outcomes.get(nodeId);
+      if (outcome) {
+        const { run_id: _run, left_by_halt: _halt, ...result } = outcome;
+        return { ...result, connected };
+      }
+      if (!progress) return [];
+      const position = progress.positions.get(nodeId);
+      const sentences = [position?.failure, position].flatMap((each) =>
+        each ? describe(progress.stages, each) : [],
+      );
+      if (!connected) sentences.push("The node is offline.");
+      const status = position ? "running" : "queued";
+      const message = sentences.join(" ") || null;
+      return {
+        id: nodeId,
+        name: targetName(store, nodeId),
+        status,
+        message,
+        connected,
+        ...jobsAt(position),
+        undone: null,
+      };
+    });
+  }
+
+  jobsOf(id: number, { limit, offset }: PageQuery): Page<RunJob> {
+    const { store } = this.deps;
+    const { labels } = existingRun(store, id);
+    const data = store
+      .range(batchRecords, { prefix: under(id), limit, offset })
+      .map(({ job_id, stage, node_ids }) => ({
+        job_id,
+        step: labels[stage] ?? "",
+        target_count: node_ids.length,
+      }));
+    return { data, total: store.count(batchRecords, under(id)), limit, offset };
+  }
+
+  private progressOf(run: RunRecord): RunProgress {
+    return this.runner()?.active.get(run.id) ?? new RunProgress(this.deps.store, run);
+  }
+
+  private viewOf(run: RunRecord): TemplateRun {
+    const { by, end, labels: _labels, ...shown } = run;
+    const { counts } = end ?? this.progressOf(run);
+    const status = end?.status ?? unfinishedStatus(asJobCounts(counts));
+    return { ...shown, status, counts, created_by: actorLabel(by), finished_at: end?.at ?? null };
+  }
+}
+
+function existingRun(reader: Reader, id: number): RunRecord {
+  const run = reader.get(runRecords, id);
+  if (run) return run;
+  throw new Refusal(
+    "not_found",
+    `There is no run ${id}. It may have been pruned. See \`pi-controller templates runs\`.`,
+  );
+}

@@ -1,0 +1,58 @@
+import { expect, test } from "vitest";
+import { enrolAgent, startHub } from "../support/programs.ts";
+import { button, confirm, expectText, useChromium } from "./browser.ts";
+
+const browser = useChromium();
+
+test("a template is made, applied and scheduled, and the node shows its version", async () => {
+  const hub = await startHub();
+  await enrolAgent(hub, { name: "porch" });
+  const { page, errors } = await browser.signIn(hub);
+  const main = page.getByRole("main");
+  await page.goto("/templates");
+  await button(page, "New template").click();
+  await page.getByLabel("Name", { exact: true }).fill("clock");
+  for (const [purpose, command] of [
+    ["step", "echo deployed"],
+    ["check", "true"],
+  ] as const) {
+    await button(page, "Add a step").click();
+    await page.getByLabel("Use as").selectOption(purpose);
+    await page.getByRole("textbox", { name: "Command" }).fill(command);
+    await button(page, "Add").click();
+  }
+  await confirm(page, "Save");
+  await expectText(main, "echo deployed");
+  await button(page, "Apply").click();
+  await page.getByLabel("Where").selectOption("all");
+  await confirm(page, "Apply");
+  await expectText(main, "1 succeeded");
+  await expectText(main, "The check (exec)");
+  await page.getByRole("link", { name: "porch" }).click();
+  await expectText(page.getByRole("row").filter({ hasText: "clock" }), "Version 1");
+  await page.getByRole("link", { name: "clock" }).click();
+  await button(page, "Bind to a tag").click();
+  await page.getByLabel("Tags").fill("kiosk");
+  await confirm(page, "Bind");
+  await expectText(main, "kiosk, at the newest version");
+
+  await page.goto("/schedules");
+  await button(page, "New schedule").click();
+  await page.getByLabel("Name", { exact: true }).fill("nightly");
+  await page.getByLabel("Runs").selectOption({ label: "The template clock" });
+  await page.getByLabel("Where").selectOption("names");
+  await page.getByLabel("Names").fill("porch");
+  await confirm(page, "Save");
+  await page.getByRole("link", { name: "nightly" }).click();
+  await button(page, "Pause").click();
+  await expectText(main, "Paused");
+  await button(page, "Change").click();
+  await page.getByLabel("When").fill("15 4 * * *");
+  await confirm(page, "Save");
+  await expectText(main, "15 4 * * *");
+  await button(page, "Run now").click();
+  await confirm(page, "Run now");
+  await expectText(main, "by schedule 1");
+  await expectText(main, "1 succeeded");
+  expect(errors).toEqual([]);
+});

@@ -1,0 +1,271 @@
+import { expect, test } from "vitest";
+import { jobRecords } from "../../hub/jobs/job-record.ts";
+import { outcomeRecords, runRecords, stateRecords } from "../../hub/jobs/templates/records.ts";
+import { sweep } from "../../hub/jobs/templates/sweeping.ts";
+import { AutomationBench, sh, until } from "../support/automation-bench.ts";
+import { ADMIN, OPERATOR, VIEWER } from "../support/job-bench.ts";
+
+const APP = { steps: [sh("one"), { name: "second", ...sh("two") }], check: sh("check"), undo: sh("undo") };
+const ALL = ["one", "two", "check"];
+const WEB = { tags: ["web"] };
+
+test("steps run in order and stop at the first failure, and a failed step or check runs the undo", async () => {
+  const bench = new AutomationBench();
+  const [good, early, sick] = [await bench.pi("good"), await bench.pi("early"), await bench.pi("sick")];
+  early.failing.add("one");
+  sick.failing.add("check").add("undo");
+  const id = await bench.save(APP);
+  const run = await bench.ended(await bench.apply(id));
+
+  expect([good.ran, early.ran, sick.ran]).toEqual([ALL, ["one", "undo"], [...ALL, "undo"]]);
+  expect(run).toMatchObject({ status: "failed", counts: { succeeded: 1, failed: 2 } });
+  expect(bench.templates.runs.results(run.id)).toMatchObject([
+    { status: "succeeded", undone: null },
+    {
+      status: "failed",
+      undone: true,
+      job_id: 1,
+      message: "Step 1 (exec) failed. The undo step (exec) succeeded.",
+    },
+    { status: "failed", undone: false, message: "The check (exec) failed. The undo step (exec) failed." },
+  ]);
+  expect(bench.templates.views.nodesOf(id).map((each) => each.applied_version)).toEqual([1, null, null]);
+});
+
+test("versions are numbered and never change, and viewers see no parameters", async () => {
+  const bench = new AutomationBench();
+  const id = await bench.save(APP);
+  await bench.save({ ...APP, name: "APP" });
+  expect(bench.templates.views.get(id).version).toBe(1);
+  await bench.save({ steps: [sh("other")] });
+  expect(bench.templates.views.get(id).version).toBe(2);
+  expect(bench.templates.views.version(OPERATOR, id, 1).steps.map(({ summary }) => summary)).toEqual([
+    "one",
+    "two",
+  ]);
+  expect(bench.templates.views.version(VIEWER, id, 2).steps).toEqual([
+    { name: null, kind: "exec", summary: null, params: null },
+  ]);
+  await expect(bench.save({ steps: [{ kind: "shutdown" }] })).rejects.toThrow(
+    "Step 1 (shutdown): Nothing could",
+  );
+});
+
+test("a rollout counts a node from its first step to its last, and halts on failures", async () => {
+  const bench = new AutomationBench();
+  const [first, second, third] = [await bench.pi("a"), await bench.pi("b"), await bench.pi("c")];
+  first.holding.add("check");
+  second.failing.add("two");
+  const runId = await bench.apply(await bench.save(APP), { rollout: { batch_size: 1, max_failures: 0 } });
+  await until(() => first.ran).toEqual(ALL);
+  await bench.settle();
+  expect(second.ran).toEqual([]);
+  first.release();
+  expect(await bench.ended(runId)).toMatchObject({
+    status: "halted",
+    counts: { succeeded: 1, failed: 1, skipped: 1 },
+  });
+  expect([second.ran, third.ran]).toEqual([["one", "two", "undo"], []]);
+});
+
+test("a stuck or offline Pi holds up no other, and a cancelled run undoes nothing", async () => {
+  const bench = new AutomationBench();
+  const [stuck, quick] = [await bench.pi("stuck"), await bench.pi("quick"), await bench.offlinePi("away")];
+  stuck.holding.add("one");
+  const runId = await bench.apply(await bench.save(APP));
+  await until(() => bench.templates.runs.get(runId).counts).toMatchObject({
+    succeeded: 1,
+    running: 1,
+    queued: 1,
+  });
+  await bench.templates.runs.cancel(OPERATOR, runId);
+  expect(await bench.ended(runId)).toMatchObject({
+    status: "cancelled",
+    counts: { succeeded: 1, cancelled: 2 },
+  });
+  expect([stuck.ran, quick.ran]).toEqual([["one"], ALL]);
+});
+
+test("a hub that stops at any step, or cannot write, carries on and repeats none", async () => {
+  const bench = new AutomationBench();
+  const pi = await bench.pi("porch");
+  pi.failing.add("check");
+  pi.holding.add("one");
+  const runId = await bench.apply(
+    await bench.save({ ...APP, steps: [sh("one"), { kind: "reboot" }, sh("two")] }),
+  );
+  for (const [held, next] of [
+    ["one", "two"],
+    ["two", "undo"],
+    ["undo", ""],
+  ] as const) {
+    await until(() => pi.ran.at(-1)).toBe(held);
+    await bench.stop();
+    bench.start();
+    const failures = bench.base.failedCommits;
+    bench.base.diskFull = true;
+    pi.connect().release();
+    pi.holding.add(next);
+    await until(() => bench.base.failedCommits).toBeGreaterThan(failures);
+    bench.base.diskFull = false;
+  }
+  await bench.ended(runId);
+  expect(pi.ran).toEqual(["one", "reboot", "two", "check", "undo"]);
+  expect(bench.templates.runs.results(runId)[0]?.message).toBe(
+    "The check (exec) failed. The undo step (exec) succeeded.",
+  );
+});
+
+test("a reboot step waits for a Pi that went offline before it", async () => {
+  const bench = new AutomationBench();
+  const pi = await bench.pi("porch");
+  bench.base.jobs.onTargetEnd(
+    AbortSignal.timeout(60_000),
+    ({ jobId }) => jobId === 1 && bench.base.disconnect(pi.id),
+  );
+  const runId = await bench.apply(await bench.save({ steps: [sh("one"), { kind: "reboot" }] }));
+  await until(() => bench.templates.runs.results(runId)[0]?.message).toBe(
+    "Step 1 (exec) succeeded. The node is offline.",
+  );
+  await bench.settle();
+  pi.connect();
+  expect((await bench.ended(runId)).status).toBe("succeeded");
+  expect(pi.ran).toEqual(["one", "reboot"]);
+});
+
+test("late, new, newly tagged and reflashed Pis catch up with a binding, and then nothing is written", async () => {
+  const bench = new AutomationBench();
+  const { templates, base } = bench;
+  const [present, late, untagged] = [
+    await bench.pi("a", WEB),
+    await bench.offlinePi("b", WEB),
+    await bench.pi("c"),
+  ];
+  const resting = await bench.pi("d", { ...WEB, maintenance: true });
+  const id = await bench.save({ steps: [sh("v1")] });
+  await templates.bind(ADMIN, id, WEB);
+  await until(() => templates.views.get(id).counts).toMatchObject({ applied: 1, pending: 2 });
+  await bench.save({ steps: [sh("v2")] });
+  late.connect();
+  await base.changeNode(untagged.id, WEB);
+  const added = await bench.pi("e", WEB);
+  await until(() => templates.views.get(id).counts).toMatchObject({ applied: 4, pending: 1 });
+  await base.changeNode(added.id, { key_fingerprint: "a new card" });
+  await until(() => added.ran).toEqual(["v2", "v2"]);
+  await until(() => templates.runs.unfinished()).toEqual([]);
+  expect([present.ran, late.ran, untagged.ran, resting.ran]).toEqual([["v1", "v2"], ["v2"], ["v2"], []]);
+  expect(templates.views.ofNode(late.id)).toMatchObject([
+    { template_name: "app", applied_version: 2, status: "applied" },
+  ]);
+
+  await bench.stop();
+  const commits = base.committed.length;
+  const lookups = base.linkLookups;
+  bench.start();
+  for (const pi of [present, late, untagged, added]) pi.connect();
+  const straggler = await bench.offlinePi("f", WEB);
+  await until(() => base.linkLookups).toBeGreaterThan(lookups);
+  await bench.stop();
+  expect(base.committed.slice(commits).map(({ collection }) => collection)).toEqual(["counters", "nodes"]);
+  expect(straggler.ran).toEqual([]);
+});
+
+test("a failed version is not retried, and halts its binding until it is repaired", async () => {
+  const bench = new AutomationBench();
+  const { templates } = bench;
+  const [canary, other] = [await bench.pi("a", WEB), await bench.pi("b", WEB)];
+  const id = await bench.save({ steps: [sh("v1")] });
+  await templates.bind(ADMIN, id, { ...WEB, rollout: { canary: true } });
+  await until(() => templates.views.get(id).counts.applied).toBe(2);
+  canary.failing.add("v2");
+  await bench.save({ steps: [sh("v2")] });
+  await until(() => templates.views.get(id).counts.failed).toBe(1);
+  await bench.stop();
+  bench.start();
+  for (const pi of [canary, other]) pi.connect();
+  await bench.settle();
+  expect([canary.ran, other.ran]).toEqual([["v1", "v2"], ["v1"]]);
+  expect(templates.views.get(id).binding?.halted).toBe("The rollout halted: the canary failed.");
+  expect(templates.views.ofNode(canary.id)).toMatchObject([
+    { applied_version: 1, version: 2, status: "failed" },
+  ]);
+  await expect(bench.apply(id, { version: 1 })).rejects.toThrow('keeps "a" at version 2');
+
+  canary.failing.clear();
+  await bench.apply(id, { targets: { ids: [canary.id] } });
+  await until(() => other.ran).toEqual(["v1", "v2"]);
+  await templates.bind(ADMIN, id, { ...WEB, version: 1 });
+  await until(() => other.ran).toEqual(["v1", "v2", "v1"]);
+});
+
+test("an operator's version never reaches a controller, even through an admin's binding", async () => {
+  const bench = new AutomationBench();
+  const { templates } = bench;
+  const [hub, pi] = [
+    await bench.pi("hub", { ...WEB, node_type: "controller" }),
+    await bench.pi("porch", WEB),
+  ];
+  const id = await bench.save({ steps: [sh("admin's")] });
+  await templates.bind(ADMIN, id, WEB);
+  await until(() => templates.views.get(id).counts.applied).toBe(2);
+  await expect(templates.bind(OPERATOR, id, null)).rejects.toMatchObject({ status: 403 });
+  await bench.save({ steps: [sh("operator's")] }, OPERATOR);
+  await until(() => pi.ran).toEqual(["admin's", "operator's"]);
+  await expect(bench.apply(id, { targets: { names: ["hub"] } }, OPERATOR)).rejects.toMatchObject({
+    status: 403,
+  });
+  expect((await bench.ended(await bench.apply(id, {}, OPERATOR))).counts).toMatchObject({
+    succeeded: 1,
+    skipped: 1,
+  });
+  expect(hub.ran).toEqual(["admin's"]);
+});
+
+test("a node takes one template at a time", async () => {
+  const bench = new AutomationBench();
+  const pi = await bench.offlinePi("porch");
+  await bench.apply(await bench.save(APP));
+  const second = await bench.apply(await bench.save({ name: "other", steps: [sh("x"), sh("y")] }));
+  pi.connect();
+  await bench.ended(second);
+  expect(pi.ran).toEqual([...ALL, "x", "y"]);
+});
+
+test("a file stays for as long as a version pushes it", async () => {
+  const bench = new AutomationBench();
+  const { files } = bench.base.jobs;
+  const { id: file_id } = await files.begin(ADMIN, { name: "app.conf", size: 0 });
+  const push = (id: number): object => ({
+    steps: [{ kind: "file", params: { action: "push", file_id: id, path: "/etc/a" } }],
+  });
+  await expect(bench.save(push(99))).rejects.toThrow("Step 1 (file): There is no file 99");
+  const id = await bench.save(push(file_id));
+  await bench.save(APP);
+  await expect(files.remove(ADMIN, file_id)).rejects.toThrow('Version 1 of the template "app" pushes file 1');
+  await expect(bench.templates.removeVersion(ADMIN, id, 2)).rejects.toThrow("is the newest");
+  await bench.templates.removeVersion(ADMIN, id, 1);
+  await files.remove(ADMIN, file_id);
+});
+
+test("a thousand Pis share their jobs, and old runs and removed nodes leave nothing behind", async () => {
+  const bench = new AutomationBench();
+  const { store, committed } = bench.base;
+  const count = Number(process.env.TEMPLATE_TEST_NODES ?? 1000);
+  const pis = await Promise.all(Array.from({ length: count }, (_, index) => bench.pi(`pi-${index}`, WEB)));
+  const id = await bench.save(APP);
+  const before = committed.length;
+  await bench.templates.bind(ADMIN, id, WEB);
+  await until(() => store.get(runRecords, 1)?.end?.counts.succeeded).toBe(count);
+  expect(pis.every(({ ran }) => ran.join() === ALL.join())).toBe(true);
+  expect(store.all(jobRecords).length).toBeLessThan(count / 20);
+  // Two records for each step, and two for the outcome.
+  expect(committed.length - before).toBeLessThan(count * 8.5);
+
+  await bench.base.removeNode(1);
+  await sweep(store, Date.now() + 31 * 24 * 3600_000);
+  expect([store.count(runRecords), store.count(outcomeRecords), store.count(stateRecords)]).toEqual([
+    0,
+    0,
+    count - 1,
+  ]);
+}, 120_000);
