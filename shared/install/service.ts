@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, lstatSync, readlinkSync } from "node:fs";
 import { chown, mkdir, readFile, rm, rmdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { codeOf, messageOf, UsageError } from "../errors.ts";
@@ -39,7 +39,7 @@ export async function installService(installation: Installation): Promise<string
   const config = changedConfig(layout, earlier.config, changes);
   await addVersion(layout, { id, files, node: process.execPath });
   await mkdir(dirname(layout.launcher), { recursive: true });
-  await writeFileDurably(layout.launcher, launcherScript(layout), 0o755);
+  if (!isNpmLink(layout.launcher)) await writeFileDurably(layout.launcher, launcherScript(layout), 0o755);
   const startedAt = Date.now();
   try {
     await activate(layout, groupId, { id, config, dropIn: dropInWith(layout, unitLines) });
@@ -91,6 +91,11 @@ async function writeOrRemove(
   await chown(path, 0, groupId);
 }
 
+/** npm refuses to upgrade a package whose link has been replaced. */
+function isNpmLink(path: string): boolean {
+  return existsSync(path) && lstatSync(path).isSymbolicLink() && readlinkSync(path).includes("node_modules/");
+}
+
 function launcherScript({ program, config, current, bundle }: Layout): string {
   const variable = `${variablePrefix(program)}CONFIG`;
   return `#!/bin/sh
@@ -128,6 +133,7 @@ async function lastWords({ program }: Layout, sinceMs: number): Promise<string> 
 export async function uninstallService(layout: Layout, purge: boolean): Promise<void> {
   if (existsSync(layout.unitFile)) await systemctl("disable", "--now", layout.unit);
   const kept = purge ? [] : [layout.configDir, layout.defaultDataDir];
+  if (isNpmLink(layout.launcher)) kept.push(layout.launcher);
   const { unitFile, dropIn, launcher, home, configDir, defaultDataDir } = layout;
   for (const path of [unitFile, dropIn, launcher, home, configDir, defaultDataDir]) {
     if (!kept.includes(path)) await rm(path, { recursive: true, force: true });

@@ -1,5 +1,6 @@
+import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
-import { type Hub, startHub } from "../support/programs.ts";
+import { CHECKOUT, type Hub, startHub } from "../support/programs.ts";
 import { suiteScope } from "../support/scope.ts";
 import { installAgent, unitProperty, unpackPrograms } from "./harness/installed.ts";
 import { Lab } from "./harness/lab.ts";
@@ -121,4 +122,18 @@ test("uninstall keeps the key, so that the node comes back; --purge leaves nothi
   await pi.shell("pi-agent uninstall --purge");
   expect(await pi.shell(remains)).toBe("");
   expect((await pi.run([...FROM_DOWNLOAD, "uninstall"])).code).toBe(0);
+});
+
+test("the link of an npm install is neither replaced nor removed", async () => {
+  const target = "../lib/node_modules/pi-fleet/dist/pi-agent.cjs";
+  await pi.put(join(CHECKOUT, "dist"), "/usr/local/lib/node_modules/pi-fleet/dist");
+  await pi.put(process.execPath, "/usr/bin/node");
+  await pi.shell(
+    'ln -s "$1" /usr/local/bin/pi-agent; pi-agent install --controller-url "$2"',
+    target,
+    hub.url,
+  );
+  expect(await pi.shell("pi-agent uninstall >/dev/null; readlink /usr/local/bin/pi-agent")).toBe(
+    `${target}\n`,
+  );
 });
