@@ -231,6 +231,20 @@ test("a node takes one template at a time", async () => {
   expect(pi.ran).toEqual([...ALL, "x", "y"]);
 });
 
+test("a slow rollout does not take a node back from a later run's version", async () => {
+  const bench = new AutomationBench();
+  const [slow, other] = [await bench.pi("a"), await bench.pi("b")];
+  slow.holding.add("v1");
+  const id = await bench.save({ steps: [sh("v1")] });
+  const first = await bench.apply(id, { rollout: { batch_size: 1 } });
+  await until(() => slow.ran).toEqual(["v1"]);
+  await bench.save({ steps: [sh("v2")] });
+  await bench.ended(await bench.apply(id, { targets: { ids: [other.id] } }));
+  slow.release();
+  expect((await bench.ended(first)).counts).toMatchObject({ succeeded: 1, skipped: 1 });
+  expect(other.ran).toEqual(["v2"]);
+});
+
 test("a file stays for as long as a version pushes it", async () => {
   const bench = new AutomationBench();
   const { files } = bench.base.jobs;

@@ -3,7 +3,7 @@ import type { Reader } from "../../store/collection.ts";
 import { isPowerKind } from "../kinds.ts";
 import { nextStep } from "../rollout.ts";
 import { exclusionOf } from "../targets.ts";
-import { BINDING } from "./records.ts";
+import { BINDING, stateKey, stateRecords } from "./records.ts";
 import { asJobCounts, type RunProgress } from "./run-progress.ts";
 import { describe, nextMove, type Position, type Verdict } from "./stages.ts";
 
@@ -104,8 +104,11 @@ function excluded({ run }: RunProgress, { reader }: Fleet, nodeId: number): stri
   return exclusionOf(reader, { may_run_on_controllers: run.by.role === "admin" }, nodeId)?.message ?? null;
 }
 
-/** Why a run that nobody started by hand does not begin on a node after all. */
+/** Why the run does not begin on a node after all. */
 function leftOut({ run }: RunProgress, { reader }: Fleet, nodeId: number, isFree: boolean): string | null {
+  // A slow rollout must not take a node back to its older version.
+  const later = reader.get(stateRecords, stateKey(run.template_id, nodeId))?.run_id ?? 0;
+  if (later > run.id) return `The later run ${later} reached the node first.`;
   if (run.origin && reader.get(nodeRecords, nodeId)?.maintenance) return "The node is in maintenance.";
   return run.origin === BINDING && !isFree ? "The node was offline or busy, and catches up later." : null;
 }
