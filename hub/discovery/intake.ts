@@ -5,7 +5,7 @@ import { messageOf } from "../../shared/errors.ts";
 import type { Logger } from "../../shared/log.ts";
 import { printable } from "../../shared/text.ts";
 import { type DiscoveryMethod, MAC_PATTERN, NODE_ID_PATTERN } from "../../shared/vocabulary.ts";
-import type { NodeRecord } from "../nodes/node-record.ts";
+import { type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
 import type { SightedPresence } from "../nodes/sighted-presence.ts";
 import type { Sighting } from "../nodes/sighting.ts";
 import { applyPlan, MAX_SIGHTED_NODES, type Plan, planSighting } from "../nodes/sighting-plan.ts";
@@ -16,6 +16,8 @@ import type { SightingSink } from "./method.ts";
 export const WRITE_LIMIT = { perSecond: 100, burst: 500, waiting: 2000 };
 /** Repeats never wait for the disk, so a long list of them would hold up heartbeats. */
 const REPEATS_PER_TURN = 100;
+/** Counting thousands of nodes for each sighting would hold them up too. */
+const RECOUNT_MS = 1000;
 const TROUBLE_SHOWN_MS = 150_000;
 
 interface IntakeDeps {
@@ -31,6 +33,9 @@ export class Intake {
   /** When the writes admitted so far will have been paid for. */
   private paidAt = Number.NEGATIVE_INFINITY;
   private repeats = 0;
+  /** Every caller waits for it, or the others would carry on in the same turn. */
+  private pause = Promise.resolve();
+  private readonly sighted = { count: 0, unsaved: 0, countedAt: Number.NEGATIVE_INFINITY };
 
   constructor(private readonly deps: IntakeDeps) {}
 
@@ -52,16 +57,24 @@ export class Intake {
       planSighting(reader, sighting, {
         now: timestamp(clock),
         hasMoved: (node) => presence.hasMoved(node, sighting),
+        isFull: () => this.isFull(),
         subjectId,
       });
+    let isUnsaved = false;
     try {
-      if (++this.repeats % REPEATS_PER_TURN === 0) await nextTurn();
+      if (++this.repeats % REPEATS_PER_TURN === 0) this.pause = nextTurn();
+      await this.pause;
       let plan = planOn(store);
       let node = plan.kind === "known" ? plan.node : null;
       if (plan.kind === "create" || plan.kind === "update") {
         if (!(await this.awaitTurn(sighting.method, signal))) return null;
         [plan, node] = await store.transact((tx) => {
           const current = planOn(tx);
+          isUnsaved = current.kind === "create";
+          if (isUnsaved) {
+            this.sighted.count++;
+            this.sighted.unsaved++;
+          }
           return [current, applyPlan(tx, current, timestamp(clock))];
         });
       }
@@ -77,7 +90,19 @@ export class Intake {
     } catch (error) {
       if (!signal.aborted) this.report(sighting.method, messageOf(error));
       return null;
+    } finally {
+      if (isUnsaved) this.sighted.unsaved--;
     }
+  }
+
+  private isFull(): boolean {
+    const { store, clock } = this.deps;
+    const { sighted } = this;
+    if (clock.monotonic() - sighted.countedAt >= RECOUNT_MS) {
+      sighted.count = store.find(nodeRecords, "group", "sighted").length + sighted.unsaved;
+      sighted.countedAt = clock.monotonic();
+    }
+    return sighted.count >= MAX_SIGHTED_NODES;
   }
 
   private async awaitTurn(method: DiscoveryMethod, signal: AbortSignal): Promise<boolean> {

@@ -1,13 +1,19 @@
 import { aborted, type Clock, timestamp } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { Logger } from "../../shared/log.ts";
-import type { Sighting as Announcement, Mdns } from "../../shared/mdns/index.ts";
+import type { Mdns } from "../../shared/mdns/index.ts";
 import type { MethodHealth } from "../api/contract/discovery.ts";
-import { isPiMac } from "../nodes/pi-mac.ts";
-import { isProgram, keyOf, sightingOfAnnouncement, WANTED, workstationMac } from "./announcements.ts";
+import { areOfOneBoard, isPiMac } from "../nodes/pi-mac.ts";
+import { isProgram, keyOf, sightingOfAnnouncement, WANTED } from "./announcements.ts";
+import { type Entry, Heard } from "./heard.ts";
 import { DISCARD_PORT } from "./mac-lookup.ts";
 import type { Method, SightingSink } from "./method.ts";
 import { WorkQueue } from "./work-queue.ts";
+
+/** More announcements than this under one host name are cloned cards, not one machine's services. */
+const MAX_PER_HOST = 16;
+/** Longer than Avahi's records live, so the last holder of a name is no longer remembered. */
+export const SHARED_NAME_MS = 130_000;
 
 interface MdnsMethodDeps {
   mdns: Pick<Mdns, "browse" | "status">;
@@ -20,20 +26,9 @@ interface MdnsMethodDeps {
   log: Logger;
 }
 
-/** An announcement that has been heard and is not gone. */
-interface Entry {
-  heard: Announcement;
-  address: string;
-  /** Whether the address is the one that the announcement came from. */
-  isFirstHand: boolean;
-  /** The one in a workstation's name. */
-  mac: string | null;
-  nodeId: number | null;
-}
-
 /** Finds controllers, agents and stock Pis by what they announce. */
 export class MdnsMethod implements Method {
-  private readonly entries = new Map<string, Entry>();
+  private readonly entries = new Heard();
   private lastHeard: string | null = null;
   private skipped = 0;
 
@@ -41,14 +36,13 @@ export class MdnsMethod implements Method {
 
   health(): MethodHealth[] {
     const { interfaces, error, packets } = this.deps.mdns.status();
-    const nodeIds = [...this.entries.values()].flatMap(({ nodeId }) => nodeId ?? []);
     return [
       {
         method: "mdns",
         source: interfaces.map(({ name }) => name).join(", ") || null,
         enabled: true,
         last_run: this.lastHeard,
-        nodes_found: new Set(nodeIds).size,
+        nodes_found: this.entries.nodeCount,
         skipped_entries: this.skipped + packets.capped,
         last_error: error,
       },
@@ -68,14 +62,14 @@ export class MdnsMethod implements Method {
       seen: (heard) => {
         this.lastHeard = timestamp(clock);
         const key = keyOf(heard);
-        const entry = this.remember(key, heard);
+        const entry = this.entries.remember(heard, clock.monotonic());
         if (entry.mac && !isPiMac(entry.mac)) return;
         if (entry.mac && !named.add(key, () => this.emit(sink, entry, [entry.mac ?? []].flat())))
           this.skipped++;
         const look = entry.mac ? this.linkInterfaces : this.identify;
         if (!knocked.add(key, () => look.call(this, sink, entry, signal))) this.skipped++;
       },
-      gone: (heard) => this.forget(keyOf(heard)),
+      gone: (heard) => this.noteLoss(this.entries.forget(heard)?.nodeId ?? null),
     });
     await aborted(signal);
     browser.stop();
@@ -83,40 +77,23 @@ export class MdnsMethod implements Method {
     this.entries.clear();
   }
 
-  private remember(key: string, heard: Announcement): Entry {
-    const earlier = this.entries.get(key);
-    // Two Pis that claim one host name displace each other's address, but each still speaks from its own.
-    const isFirstHand =
-      heard.addresses.includes(heard.source) ||
-      (earlier?.isFirstHand === true && earlier.address === heard.source);
-    const address = isFirstHand ? heard.source : (heard.addresses[0] ?? heard.source);
-    const news = { heard, address, isFirstHand, mac: workstationMac(heard) };
-    const entry = Object.assign(earlier ?? { nodeId: null }, news);
-    this.entries.set(key, entry);
-    return entry;
-  }
-
-  private forget(key: string): void {
-    const nodeId = this.entries.get(key)?.nodeId ?? null;
-    this.entries.delete(key);
-    if (nodeId !== null && !this.some((other) => other.nodeId === nodeId)) this.deps.onLost(nodeId);
+  private noteLoss(nodeId: number | null): void {
+    if (nodeId !== null && this.entries.sharing("node", nodeId).size === 0) this.deps.onLost(nodeId);
   }
 
   /** For an announcement that holds no MAC. */
   private async identify(sink: SightingSink, entry: Entry, signal: AbortSignal): Promise<void> {
     const { heard, address } = entry;
     if (!isProgram(heard)) {
-      const isWorkstationToo = this.some(
-        (other) => other.mac !== null && isPiMac(other.mac) && other.address === address,
-      );
+      const isWorkstationToo = this.someAt(address, ({ mac }) => mac !== null && isPiMac(mac));
       if (isWorkstationToo || this.deps.isOwnAddress(address)) return;
     }
     // A machine's MAC says nothing of which of its several hubs this is.
     const isOneOfSeveral =
       isProgram(heard) &&
-      this.some(
+      this.someAt(
+        address,
         (other) =>
-          other.address === address &&
           isProgram(other.heard) &&
           other.heard.type === heard.type &&
           other.heard.txt.node_id !== heard.txt.node_id,
@@ -125,30 +102,38 @@ export class MdnsMethod implements Method {
     if (entry.address === address) await this.emit(sink, entry, mac ? [mac] : []);
   }
 
-  /**
-   * A Pi on Ethernet and Wi-Fi announces a workstation for each, under one host name. The name proves nothing,
-   * but Linux answers for both addresses on either interface: if one's address has the other's MAC, they are one.
-   */
+  /** A Pi on Ethernet and Wi-Fi announces a workstation for each, under one host name. */
   private async linkInterfaces(sink: SightingSink, entry: Entry, signal: AbortSignal): Promise<void> {
     const { heard, address, mac } = entry;
+    const namesakes = this.entries.sharing("host", heard.host);
+    if (namesakes.size > MAX_PER_HOST) return;
     const isTwin = (other: Entry): boolean =>
       other.mac !== null && other.mac !== mac && other.address !== address && other.heard.host === heard.host;
-    const twins = [...this.entries.values()].filter(isTwin);
-    // More than a few are cloned cards, not interfaces.
+    const twins = [...namesakes].filter(isTwin);
     if (twins.length > 3) return;
     for (const twin of twins) {
-      for (const [one, other] of [
-        [entry, twin],
-        [twin, entry],
-      ] as const) {
-        const answerer = await this.macOf(one, signal);
-        if (one.mac && answerer && answerer === other.mac && isPiMac(answerer) && isTwin(twin)) {
-          await this.emit(sink, one, [one.mac, answerer]);
-          other.nodeId = one.nodeId;
-          break;
-        }
-      }
+      if (!mac || !twin.mac || !isPiMac(twin.mac)) continue;
+      const [here, there] = [await this.macOf(entry, signal), await this.macOf(twin, signal)];
+      // The name proves nothing, but Linux may answer ARP for both addresses on either interface.
+      const answersForOther = here === twin.mac || there === mac;
+      const bothAnswer = here === mac && there === twin.mac;
+      if (
+        !isTwin(twin) ||
+        !(answersForOther || (bothAnswer && twins.length === 1 && this.arePair(entry, twin)))
+      )
+        continue;
+      await this.emit(sink, entry, [mac, twin.mac]);
+      this.entries.assign(twin, entry.nodeId);
     }
+  }
+
+  /**
+   * Avahi renames the second of two machines that hear each other, so a name that stays shared is one machine's.
+   * The MACs must agree, because an access point may keep its clients from hearing each other.
+   */
+  private arePair(one: Entry, other: Entry): boolean {
+    const sharedMs = this.deps.clock.monotonic() - Math.max(one.since, other.since);
+    return sharedMs > SHARED_NAME_MS && areOfOneBoard(one.mac ?? "", other.mac ?? "");
   }
 
   /** Anyone can announce any address, so the hub knocks only where the announcement came from. */
@@ -159,11 +144,11 @@ export class MdnsMethod implements Method {
 
   private async emit(sink: SightingSink, entry: Entry, macs: string[]): Promise<void> {
     const sighting = sightingOfAnnouncement(entry.heard, entry.address, macs);
-    if (sighting && this.entries.get(keyOf(entry.heard)) === entry) entry.nodeId = await sink.emit(sighting);
+    if (sighting && this.entries.has(entry)) this.entries.assign(entry, await sink.emit(sighting));
   }
 
-  private some(test: (entry: Entry) => boolean): boolean {
-    for (const entry of this.entries.values()) if (test(entry)) return true;
+  private someAt(address: string, test: (entry: Entry) => boolean): boolean {
+    for (const entry of this.entries.sharing("address", address)) if (test(entry)) return true;
     return false;
   }
 }

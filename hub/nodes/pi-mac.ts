@@ -17,3 +17,10 @@ export function isPiMac(mac: string): boolean {
   const digits = mac.replaceAll(":", "");
   return PI_PREFIXES.some((prefix) => digits.startsWith(prefix));
 }
+
+/** A board's Ethernet and Wi-Fi MACs are consecutive since the Pi 4. Before it, they differ in every other bit. */
+export function areOfOneBoard(one: string, other: string): boolean {
+  if (!isPiMac(one) || one.slice(0, 8) !== other.slice(0, 8)) return false;
+  const [a = 0, b = 0] = [one, other].map((mac) => Number.parseInt(mac.slice(9).replaceAll(":", ""), 16));
+  return one.startsWith("b8:27:eb") ? (a ^ b) === 0x555555 : Math.abs(a - b) === 1;
+}

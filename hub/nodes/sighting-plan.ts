@@ -26,6 +26,8 @@ export interface Circumstances {
   now: string;
   /** Whether the node has left its address for the sighted one, rather than having both. */
   hasMoved(node: NodeRecord): boolean;
+  /** Whether there are `MAX_SIGHTED_NODES` already. */
+  isFull(): boolean;
   /** The node whose own address was probed. It is the machine, even if no clue says so. */
   subjectId?: number;
 }
@@ -40,7 +42,7 @@ export function planSighting(reader: Reader, sighting: Sighting, circumstances: 
   if (keyed) return planForKeyed(keyed, sighting);
 
   const survivor = subject && isCaredFor(subject) ? subject : survivorFor(matches);
-  if (!survivor) return planNewNode(reader, sighting, circumstances.now);
+  if (!survivor) return planNewNode(reader, sighting, circumstances);
   const others = matches.filter((node) => node !== survivor);
   const merged = others
     .filter((node) => !isCaredFor(node) && !isOtherBoard(node, survivor.serial_number))
@@ -83,12 +85,12 @@ function planForKeyed(node: NodeRecord, { method, node_id }: Sighting): Plan {
     : { kind: "known", node };
 }
 
-function planNewNode(reader: Reader, sighting: Sighting, now: string): Plan {
+function planNewNode(reader: Reader, sighting: Sighting, { now, isFull }: Circumstances): Plan {
   // With nothing but an address, a machine is far likelier the node that is there than a second one.
   const [resident] = isIdentified(sighting) ? [] : reader.find(nodeRecords, "ip", sighting.ip_address);
   if (resident) return { kind: "known", node: resident };
   if (wasRemoved(reader, sighting)) return { kind: "removed" };
-  if (reader.find(nodeRecords, "group", "sighted").length >= MAX_SIGHTED_NODES) return { kind: "full" };
+  if (isFull()) return { kind: "full" };
   const blank = { ...blankNode(0, sighting.method, now), ip_address: sighting.ip_address };
   return { kind: "create", node: withSighting(blank, sighting), hostname: sighting.hostname || null };
 }

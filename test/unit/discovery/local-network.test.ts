@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { sightingOfAnnouncement, workstationMac } from "../../../hub/discovery/announcements.ts";
 import { macAt } from "../../../hub/discovery/mac-lookup.ts";
-import { MdnsMethod } from "../../../hub/discovery/mdns-method.ts";
+import { MdnsMethod, SHARED_NAME_MS } from "../../../hub/discovery/mdns-method.ts";
 import { type Neighbour, parseNeighbourTable } from "../../../hub/discovery/neighbour-table.ts";
 import { Neighbours } from "../../../hub/discovery/neighbours.ts";
 import { readProgramInfo } from "../../../hub/discovery/program-info.ts";
@@ -125,6 +125,28 @@ test("two interfaces are one Pi when one answers for the other, and never for th
   expect(bench.staleNames).toEqual([]);
   peer.gone?.(workstation(1));
   expect(bench.staleNames).toEqual([bench.nodes[0]?.name]);
+});
+
+test("two interfaces that each answer for themselves are one Pi if a board's two MACs keep one name", async () => {
+  const pairs = {
+    "pi4.local": [mac(0x1ff), mac(0x200)],
+    "pi3.local": ["b8:27:eb:45:ad:20", "b8:27:eb:10:f8:75"],
+    "isolated.local": [mac(0x300), mac(0x303)],
+    "unplugged.local": [mac(0x400), mac(0x401)],
+  };
+  const heard = Object.entries(pairs)
+    .flatMap(([host, macs]) => macs.map((own) => ({ host, own })))
+    .map(({ host, own }, n) => ({ own, as: service("_workstation._tcp", `pi [${own}]`, n, { host }) }));
+  const answering = heard.slice(0, -1).map(({ own, as }) => [as.source, own]);
+  const { bench, peer, knocked } = listen(Object.fromEntries(answering));
+  for (const { as } of heard) peer.seen?.(as);
+  await expect.poll(() => [new Set(knocked).size, bench.nodes.length]).toEqual([8, 8]);
+
+  await bench.clock.advance(SHARED_NAME_MS + 1);
+  for (const { as } of heard) peer.seen?.(as);
+  await expect
+    .poll(() => bench.nodes.map(({ mac_addresses }) => mac_addresses.length))
+    .toEqual([2, 2, 1, 1, 1, 1]);
 });
 
 test("the hub knocks only where an announcement came from, and tells several hubs on one machine apart", async () => {

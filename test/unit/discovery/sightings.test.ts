@@ -276,3 +276,23 @@ test("the number of sighted nodes is capped, while known ones are still followed
   await bench.see([0], 9999);
   expect(bench.nodes[0]?.ip_address).toBe(ip(9999));
 });
+
+test("repeats from many callers at once leave turns free for other work", async () => {
+  await bench.see([1], 1);
+  let taken = 0;
+  const callers = Array.from({ length: 32 }, async () => {
+    for (let n = 0; n < 100; n++, taken++) await bench.see([1], 1);
+  });
+  await new Promise((resolve) => setImmediate(resolve));
+  expect(taken).toBeLessThan(200);
+  await Promise.all(callers);
+});
+
+test("sightings that arrive together fill the last places exactly, and a removal makes room", async () => {
+  await Promise.all(Array.from({ length: MAX_SIGHTED_NODES - 3 }, (_, n) => bench.put({ name: `n${n}` })));
+  await Promise.all(Array.from({ length: 10 }, (_, n) => bench.see([n], n)));
+  expect(bench.nodes).toHaveLength(MAX_SIGHTED_NODES);
+  await bench.registry.remove(ADMIN, 1);
+  await bench.clock.advance(1000);
+  expect(await bench.see([9], 9)).not.toBeNull();
+});
