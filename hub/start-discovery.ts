@@ -45,12 +45,21 @@ export interface HubDiscovery extends LeaderService {
 
 /** The composition root's part for discovery. Nothing touches the network before `announce`. */
 export function assembleDiscovery(deps: DiscoveryDeps): HubDiscovery {
-  const { settings, api, store, liveness, localId, info, port, clock, log } = deps;
+  const { settings, api, store, audit, liveness, localId, info, port, clock, log } = deps;
   const localAddress = probeSourceOf(settings.host);
   const intake = new Intake({ store, presence: liveness.sighted, clock, log });
   const controllerPortOf = ({ id }: { id: number }): number | undefined =>
     id === localId ? port() : undefined;
-  const probes = new NodeProbes({ store, intake, liveness, localAddress, controllerPortOf, clock, log });
+  const probes = new NodeProbes({
+    store,
+    audit,
+    intake,
+    liveness,
+    localAddress,
+    controllerPortOf,
+    clock,
+    log,
+  });
   const methods: Method[] = [...assembleSources(deps), probes];
   const discovery = new Discovery({ intake, methods });
   addDiscoveryRoutes(api, discovery, probes);

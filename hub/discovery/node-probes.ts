@@ -4,9 +4,10 @@ import { messageOf } from "../../shared/errors.ts";
 import type { Logger } from "../../shared/log.ts";
 import type { NodeType } from "../../shared/vocabulary.ts";
 import type { ConnectionTest, MethodHealth } from "../api/contract/discovery.ts";
+import { type Audit, THE_HUB } from "../auth/audit.ts";
 import { Refusal } from "../errors.ts";
 import type { Liveness } from "../nodes/liveness.ts";
-import { isKeyless, matchingNodes } from "../nodes/matching.ts";
+import { isIdentified, isKeyless, matchingNodes } from "../nodes/matching.ts";
 import { type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
 import { existingNode, saveNode } from "../nodes/node-writes.ts";
 import { isPiMac } from "../nodes/pi-mac.ts";
@@ -28,6 +29,7 @@ const MAX_TESTS_AT_ONCE = 32;
 
 interface NodeProbesDeps {
   store: Store;
+  audit: Audit;
   intake: Intake;
   liveness: Liveness;
   localAddress: string | undefined;
@@ -120,12 +122,36 @@ export class NodeProbes implements Method {
     // An SSH server logs each visit, so later ones try it only when nothing else answers.
     let visit = await this.visit(node, isNew ? {} : { ssh: null });
     if (!visit.probe.reachable && !isNew) visit = await this.visit(node, { controller: null, agent: null });
+    // Later on, an address may have gone to another Pi. A host name follows its machine.
+    if (isNew || !isIP(node.ip_address)) await this.dropIfRepeat(id, visit);
     const isThere = visit.probe.reachable && !visit.isOtherMachine;
     const current = this.deps.store.get(nodeRecords, id);
     if (isThere && current && isKeyless(current)) this.answering.add(id);
     else this.answering.delete(id);
     this.lastRun = timestamp(this.deps.clock);
     this.lastError = null;
+  }
+
+  /** Removes an entry that is only another way to reach an approved node. That node gains nothing from it. */
+  private async dropIfRepeat(id: number, { probe, twin }: Visit): Promise<void> {
+    const { store, audit, liveness, log } = this.deps;
+    if (!twin?.approved) return;
+    // A MAC alone is also that of a reflashed Pi, which its owner may be about to provision.
+    const isRunning = [probe.controller, probe.agent].some((program) => hasNodeId(twin, program?.node_id));
+    if (!isRunning && !liveness.isConnected(twin.id)) return;
+    const dropped = await store.transact((tx) => {
+      const node = tx.get(nodeRecords, id);
+      if (!node || !isKeyless(node) || isIdentified(node) || node.provisioning) return null;
+      tx.delete(nodeRecords, id);
+      const { ip_address, tags } = node;
+      audit.record(tx, THE_HUB, "node.delete", node.name, { id, ip_address, tags, same_as: twin.name });
+      return node;
+    });
+    if (dropped)
+      log.info("Removed an entry for a node that is listed already", {
+        entry: dropped.name,
+        node: twin.name,
+      });
   }
 
   private async visit(node: NodeRecord, somePorts: Partial<Ports>): Promise<Visit> {

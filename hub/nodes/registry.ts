@@ -32,6 +32,8 @@ export class Registry {
       if (mac) refuseRepeat(tx.find(nodeRecords, "mac", mac)[0], `the MAC ${mac}`);
       if (input.node_id)
         refuseRepeat(tx.find(nodeRecords, "node_id", input.node_id)[0], `the node_id ${input.node_id}`);
+      const resident = tx.find(nodeRecords, "ip", input.ip_address).find((node) => this.isAtItsAddress(node));
+      refuseRepeat(resident, `the address ${input.ip_address}`);
       const blank = blankNode(tx.nextId(nodeRecords), input.discovery_method, this.now());
       const given = Object.fromEntries(Object.entries(input).filter(([, value]) => value !== undefined));
       const node = withMacs(
@@ -163,6 +165,12 @@ export class Registry {
     }
     const status = this.deps.liveness.isConnected(node.id) ? "ready" : "not_ready";
     return { ...node, approved: true, approval_reason: null, status };
+  }
+
+  /** An address is no identity: behind a router or on loopback, several nodes may rightly give the same one. */
+  private isAtItsAddress({ id, approved, ip_address, remote_address }: NodeRecord): boolean {
+    if (!approved || /^127\.|^::1$/.test(ip_address)) return false;
+    return id === this.deps.localId || (this.deps.liveness.isConnected(id) && remote_address === ip_address);
   }
 
   private now(): string {

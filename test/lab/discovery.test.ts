@@ -50,6 +50,10 @@ test("stock Pis appear, printers and laptops do not, and a Pi becomes an agent i
   expect(await browser.browse("_pi-controller._tcp")).toMatchObject([
     { address: hubHost.address, port: 8080, txt: { ...common, type: "controller", node_id } },
   ]);
+  for (const { name, address } of [porch, hubHost]) {
+    const answer = await hub.api.request("POST", "/nodes", { name: "again", ip_address: address });
+    expect([answer.status, answer.text]).toEqual([409, expect.stringContaining(`(${name})`)]);
+  }
   expect(await namesOn(hub)).toEqual(["hub", "nas", "porch", "raspberrypi"]);
   expect((await hub.api.list("/discovery/methods"))[0]).toMatchObject({
     method: "mdns",

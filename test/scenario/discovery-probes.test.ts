@@ -8,7 +8,7 @@ import type { Node } from "../../hub/api/contract/nodes.ts";
 import { probeHost } from "../../hub/discovery/probe.ts";
 import { SimulatedPi } from "../simulator/simulated-pi.ts";
 import { loopback } from "../support/machine.ts";
-import { BOARD_MODEL, type Hub, startAgent, startHub } from "../support/programs.ts";
+import { BOARD_MODEL, enrolAgent, type Hub, startAgent, startHub } from "../support/programs.ts";
 import { suiteScope } from "../support/scope.ts";
 
 const scope = suiteScope();
@@ -52,6 +52,21 @@ test("an agent entered as generic is corrected, and later enrols in place", asyn
     connected: true,
     advice: expect.stringContaining("Nothing to do"),
   });
+});
+
+test("an entry that turns out to be an enrolled Pi goes, and changes nothing of it", async () => {
+  const address = ownAddress();
+  const options = { on: { ...loopback, address }, name: "porch", args: ["--port", "9091"] };
+  await enrolAgent(hub, options);
+  const { id } = await add("veranda", address, { tags: ["garden"] });
+  await expect.poll(() => hub.api.node("veranda")).toBeUndefined();
+  expect(await hub.api.node("porch")).toMatchObject({ status: "ready", tags: [] });
+  expect(await hub.api.list("/audit")).toContainEqual(
+    expect.objectContaining({
+      target: "veranda",
+      details: { id, ip_address: address, tags: ["garden"], same_as: "porch" },
+    }),
+  );
 });
 
 test("an agent that enrols takes in the nodes of both its interfaces", async () => {

@@ -91,13 +91,18 @@ export const NodeQuery = PageQuery.extend({
 export type NodeQuery = z.infer<typeof NodeQuery>;
 
 // A name that ends in a number is a mistyped IPv4 address, not a host.
-const HostName = z.hostname().regex(/(^|\.)(?!\d+\.?$)[^.]+\.?$/);
+const HostName = z.hostname().regex(/(^|\.)(?!(\d+|0x[0-9a-f]*)\.?$)[^.]+\.?$/i);
+const NO_MACHINE = /^(0|22[4-9]|2[3-5]\d)(\.\d+){3}$|^[0:]+$|^ff[0-9a-f]{2}:/i;
 const Address = z
   .string()
   .trim()
   .refine(
     (text) => [z.ipv4(), z.ipv6(), HostName].some((schema) => schema.safeParse(text).success),
     "must be an IP address or a host name",
+  )
+  .refine(
+    (text) => !NO_MACHINE.test(text),
+    "must be one machine's address, not a multicast, broadcast or zero one",
   );
 
 export const NewNode = z.strictObject({

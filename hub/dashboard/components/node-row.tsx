@@ -96,7 +96,7 @@ function Readings({ node, onApprove, onTest }: Pick<Props, "node" | "onApprove" 
   if (!metrics) {
     return (
       <td class="no-readings" colSpan={3}>
-        {!hasAgent(node) && "No agent"}
+        {!hasAgent(node) && (node.node_type === "agent" ? "Not enrolled" : "No agent")}
         {!hasAgent(node) && !node.is_local && isOperator(user) && (
           <>
             {" "}

@@ -78,7 +78,7 @@ export function Scans(): VNode {
       ),
   };
   return (
-    <section aria-label="Network scans">
+    <section class="stack" aria-label="Network scans">
       <div class="section-header">
         <h2>Network scans</h2>
         {mayScan && (
@@ -140,7 +140,7 @@ export function ScanSchedules(): VNode | null {
   };
   if (schedules.length === 0) return null;
   return (
-    <section aria-label="Scheduled scans">
+    <section class="stack" aria-label="Scheduled scans">
       <div class="section-header">
         <h2>Scheduled scans</h2>
       </div>

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { afterEach, beforeEach, describe, expect, test } from "vitest";
+import { NewNode } from "../../../hub/api/contract/nodes.ts";
 import { WRITE_LIMIT } from "../../../hub/discovery/intake.ts";
 import { STALE_AFTER_MS } from "../../../hub/nodes/sighted-presence.ts";
 import type { Sighting } from "../../../hub/nodes/sighting.ts";
@@ -295,4 +296,13 @@ test("sightings that arrive together fill the last places exactly, and a removal
   await bench.registry.remove(ADMIN, 1);
   await bench.clock.advance(1000);
   expect(await bench.see([9], 9)).not.toBeNull();
+});
+
+test("an address that no machine can have is not entered", () => {
+  const isTaken = (ip_address: string): boolean => NewNode.safeParse({ name: "pi", ip_address }).success;
+  expect(
+    ["0.0.0.0", "224.0.0.251", "255.255.255.255", "::", "ff02::fb", "0x7f000001"].filter(isTaken),
+  ).toEqual([]);
+  const machines = ["223.0.0.1", "10.0.1.255", "::1", "fd00::ff02", "ff::1", "0x.lan", "224.example"];
+  expect(machines.filter(isTaken)).toEqual(machines);
 });
