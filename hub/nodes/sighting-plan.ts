@@ -89,8 +89,8 @@ function planNewNode(reader: Reader, sighting: Sighting, { now, isFull }: Circum
   // With nothing but an address, a machine is far likelier the node that is there than a second one.
   const [resident] = isIdentified(sighting) ? [] : reader.find(nodeRecords, "ip", sighting.ip_address);
   if (resident) return { kind: "known", node: resident };
-  if (wasRemoved(reader, sighting)) return { kind: "removed" };
   if (isFull()) return { kind: "full" };
+  if (wasRemoved(reader, sighting)) return { kind: "removed" };
   const blank = { ...blankNode(0, sighting.method, now), ip_address: sighting.ip_address };
   return { kind: "create", node: withSighting(blank, sighting), hostname: sighting.hostname || null };
 }

@@ -34,8 +34,11 @@ export function packQueries(
   knownAnswers: (question: Question) => DnsRecord[],
 ): Message[] {
   const questionBytes = ({ name }: Question): number => Buffer.byteLength(name) + QUESTION_OVERHEAD_BYTES;
+  // There may be thousands of pointers, so they are measured without being encoded.
+  const dataBytes = (record: DnsRecord): number =>
+    record.type === "PTR" ? Buffer.byteLength(record.data) + 2 : rawData(record).length;
   const recordBytes = (record: DnsRecord): number =>
-    Buffer.byteLength(record.name) + RECORD_OVERHEAD_BYTES + rawData(record).length;
+    Buffer.byteLength(record.name) + RECORD_OVERHEAD_BYTES + dataBytes(record);
 
   return split(questions, questionBytes, 0).flatMap((asked) => {
     const usedBytes = asked.reduce((sum, question) => sum + questionBytes(question), 0);

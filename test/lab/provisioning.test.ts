@@ -84,7 +84,10 @@ describe("a stock Pi whose sudo asks for the password", () => {
   });
 
   test("is not provisioned under a second name", async () => {
-    const twin = await addNode(hub, "twin", pi.address);
+    await expect(addNode(hub, "twin", pi.address)).rejects.toThrow(/409.*front porch/);
+    // Another address gets past that, and an id of its own keeps the probe from removing the entry.
+    await pi.shell("ip address add 10.55.0.200/24 dev eth0");
+    const twin = await addNode(hub, "twin", "10.55.0.200", { node_id: "twin" });
     const { result } = await provision(hub, twin.id, { password: PASSWORD });
     expect(result.message).toContain("This machine is the node front porch already.");
     await hub.api.data("DELETE", `/nodes/${twin.id}`);

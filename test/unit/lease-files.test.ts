@@ -2,6 +2,7 @@ import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { LEASE_POLL_MS, LEASE_REPEAT_MS, LeaseFiles } from "../../hub/discovery/leases/lease-files.ts";
+import { readLeaseFile } from "../../hub/discovery/leases/read-file.ts";
 import { createLogger } from "../../shared/log.ts";
 import { scratchDir, thisTest } from "../support/scope.ts";
 import { SteppedClock } from "../support/stepped-clock.ts";
@@ -85,4 +86,13 @@ test("the leases that Kea's cleanup moved aside still count", async () => {
   writeFileSync(`${path}.1`, header + row(3, 3600));
   writeFileSync(path, header + row(2, 0));
   expect(await watch(path).after(0)).toEqual(["10.0.0.1", "10.0.0.3"]);
+});
+
+test("a file is parsed again only if its text has changed", async () => {
+  const path = join(scratchDir(), "leases");
+  writeFileSync(path, lease("10.0.0.5"));
+  const first = await readLeaseFile(path);
+  expect(await readLeaseFile(path, first)).toBe(first);
+  writeFileSync(path, lease("10.0.0.6"));
+  expect((await readLeaseFile(path, first)).entries).toMatchObject([{ ip_address: "10.0.0.6" }]);
 });

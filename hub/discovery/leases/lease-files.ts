@@ -3,8 +3,8 @@ import { messageOf } from "../../../shared/errors.ts";
 import type { Logger } from "../../../shared/log.ts";
 import type { MethodHealth } from "../../api/contract/discovery.ts";
 import type { Method, SightingSink } from "../method.ts";
-import { type Leases, livePis, NO_LEASES, type PiLease } from "./parse.ts";
-import { readLeaseFile, revisionOf } from "./read-file.ts";
+import { livePis, NO_LEASES, type PiLease } from "./parse.ts";
+import { type LeaseFile, readLeaseFile, revisionOf } from "./read-file.ts";
 
 // Polled, because inotify misses a directory made later, a moved symlink, /proc and network mounts.
 export const LEASE_POLL_MS = 1000;
@@ -14,7 +14,7 @@ export const LEASE_REPEAT_MS = 60_000;
 interface WatchedFile {
   path: string;
   revision: string | null;
-  leases: Leases;
+  leases: LeaseFile;
   /** By MAC. */
   live: Map<string, PiLease>;
   lastRun: string | null;
@@ -89,7 +89,7 @@ export class LeaseFiles implements Method {
     const { clock, log } = this.deps;
     try {
       const before = file.leases;
-      file.leases = await readLeaseFile(file.path);
+      file.leases = await readLeaseFile(file.path, before);
       const { format, skipped } = file.leases;
       if (file.error || !file.lastRun)
         log.info("Reading leases", { file: file.path, format: format ?? "empty" });

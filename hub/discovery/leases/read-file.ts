@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { readFile, stat } from "node:fs/promises";
 import { decodeText } from "../../../shared/decode-text.ts";
 import { codeOf, messageOf } from "../../../shared/errors.ts";
@@ -17,11 +18,16 @@ export async function revisionOf(path: string): Promise<string | null> {
   return stats?.size ? [stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join() : null;
 }
 
-/** Its errors name the file, the cause and the remedy. */
-export async function readLeaseFile(path: string): Promise<Leases> {
-  const text = await readText(path);
-  const leases = parseLeases(kea.recognises(text) ? await withKeaHistory(path, text) : text);
-  if (leases) return leases;
+export type LeaseFile = Leases & { digest?: string };
+
+/** Its errors name the file, the cause and the remedy. Text that is as it was `earlier` is not parsed again. */
+export async function readLeaseFile(path: string, earlier?: LeaseFile): Promise<LeaseFile> {
+  const own = await readText(path);
+  const text = kea.recognises(own) ? await withKeaHistory(path, own) : own;
+  const digest = createHash("sha256").update(text).digest("hex");
+  if (earlier?.digest === digest) return earlier;
+  const leases = parseLeases(text);
+  if (leases) return { ...leases, digest };
   const known = LEASE_FORMATS.map(({ name }) => name).join(", ");
   throw new Error(`${path} is in no known format. Name a file as one of these wrote it: ${known}.`);
 }
