@@ -19,7 +19,7 @@ export function Copyable({ text }: { text: string }): VNode {
   return (
     <div class="copyable">
       <code ref={code}>{text}</code>
-      <button type="button" aria-live="polite" onClick={copy} onBlur={() => setLabel("Copy")}>
+      <button type="button" class="copy" aria-live="polite" onClick={copy} onBlur={() => setLabel("Copy")}>
         {label}
       </button>
     </div>
