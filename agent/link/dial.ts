@@ -63,6 +63,9 @@ export async function dial(
     const socket = new WebSocket(hubUrl.replace(/^https/, "wss") + path, {
       createConnection: () => tls,
       perMessageDeflate: false,
+      // RFC 6455, 10.3: masks keep chosen bytes from a proxy, which here sees only ciphertext. ws skips
+      // a mask of zeros, and any other costs the agent more than all the rest of sending a file.
+      generateMask: (mask) => void mask.fill(0),
       maxPayload,
     });
     socket.once("open", () => socket.pause());
