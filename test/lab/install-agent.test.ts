@@ -129,7 +129,7 @@ test("the link of an npm install is neither replaced nor removed", async () => {
   await pi.put(join(CHECKOUT, "dist"), "/usr/local/lib/node_modules/pi-fleet/dist");
   await pi.put(process.execPath, "/usr/bin/node");
   await pi.shell(
-    'ln -s "$1" /usr/local/bin/pi-agent; pi-agent install --controller-url "$2"',
+    'ln -s "$1" /usr/local/bin/pi-agent; chmod +x /usr/local/bin/pi-agent; pi-agent install --controller-url "$2"',
     target,
     hub.url,
   );
