@@ -4,10 +4,16 @@ import { UsageError } from "../../shared/errors.ts";
 import { counted } from "../../shared/text.ts";
 import type { JobAction } from "../api/contract/job-kinds.ts";
 import type { DryRun, Job, NewJob, Rollout, Targets } from "../api/contract/jobs.ts";
-import { atLeast, seconds, several } from "./arguments.ts";
+import { seconds } from "./arguments.ts";
 import type { HubClient } from "./client/hub-client.ts";
 import type { Invocation } from "./define.ts";
 import { findClusterId, findNodes } from "./find-nodes.ts";
+import {
+  addRolloutOptions,
+  addTargetOptions,
+  type RolloutOptions,
+  type TargetOptions,
+} from "./rollout-options.ts";
 import { interruptible } from "./terminal/interrupt.ts";
 import type { Output } from "./terminal/output.ts";
 import { type Watched, type WatchOptions, watchJob } from "./watch-job.ts";
@@ -18,30 +24,18 @@ export interface WaitOptions extends WatchOptions {
   wait: boolean;
 }
 
-export interface JobOptions extends WaitOptions {
-  tag?: string[];
-  cluster?: string;
-  all?: boolean;
+export interface JobOptions extends WaitOptions, TargetOptions, RolloutOptions {
   timeout?: number;
   expires?: number;
-  batchSize?: number;
-  maxFailures?: number;
-  canary?: boolean;
   dryRun?: boolean;
 }
 
 /** The flags that every kind of job has. */
 export function addJobOptions(command: Command, defaultTimeout = "10m"): Command {
-  command
-    .option("--tag <TAG>", "nodes with this tag (repeat it for any of several)", several)
-    .option("--cluster <CLUSTER>", "the nodes of this cluster")
-    .option("--all", "every approved node with an agent")
+  addTargetOptions(command)
     .option("--timeout <TIME>", `stop it on a node after so long (default: ${defaultTimeout})`, seconds)
-    .option("--expires <TIME>", "how long a node may wait to start (default: 7d, power jobs 1h)", seconds)
-    .option("--batch-size <N>", "run on so many at a time (default: all)", atLeast(1))
-    .option("--max-failures <N>", "halt when more than so many have failed", atLeast(0))
-    .option("--canary", "run on one node first, and halt if it fails")
-    .option("--dry-run", "only show where it would run");
+    .option("--expires <TIME>", "how long a node may wait to start (default: 7d, power jobs 1h)", seconds);
+  addRolloutOptions(command).option("--dry-run", "only show where it would run");
   return addWaitOptions(command);
 }
 
@@ -117,7 +111,7 @@ export function printDryRun(out: Output, plan: DryRun): void {
 export async function targetsOf(
   hub: HubClient,
   names: string[],
-  { tag, cluster, all }: Pick<JobOptions, "tag" | "cluster" | "all">,
+  { tag, cluster, all }: TargetOptions,
 ): Promise<Targets> {
   const isChosen = names.length > 0 || tag !== undefined || cluster !== undefined;
   if (all && isChosen)
@@ -138,11 +132,7 @@ export async function targetsOf(
   return { ids, tags: tag, cluster_id: await findClusterId(hub, cluster) };
 }
 
-export function rolloutOf({
-  batchSize,
-  maxFailures,
-  canary,
-}: Pick<JobOptions, "batchSize" | "maxFailures" | "canary">): Rollout | undefined {
+export function rolloutOf({ batchSize, maxFailures, canary }: RolloutOptions): Rollout | undefined {
   const rollout = { batch_size: batchSize, max_failures: maxFailures, canary };
   return Object.values(rollout).some((value) => value !== undefined) ? rollout : undefined;
 }
