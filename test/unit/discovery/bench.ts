@@ -9,8 +9,9 @@ import { blankNode, type NodeRecord, nodeRecords } from "../../../hub/nodes/node
 import { Registry } from "../../../hub/nodes/registry.ts";
 import { removedClues, revokedKeys } from "../../../hub/nodes/removal.ts";
 import type { Sighting } from "../../../hub/nodes/sighting.ts";
-import { openDatabase } from "../../../hub/store/database-file.ts";
+import { migrate } from "../../../hub/store/migrations.ts";
 import { Replica } from "../../../hub/store/replica.ts";
+import { Sqlite } from "../../../hub/store/sqlite.ts";
 import { Store } from "../../../hub/store/store.ts";
 import { createLogger } from "../../../shared/log.ts";
 import { SteppedClock } from "../../support/stepped-clock.ts";
@@ -21,6 +22,12 @@ export const mac = (n: number): string =>
   `dc:a6:32:${n.toString(16).padStart(6, "0").match(/../g)?.join(":")}`;
 export const ip = (n: number): string => `127.1.${n >> 8}.${n & 255}`;
 
+function migratedInMemory(): Sqlite {
+  const db = new Sqlite(":memory:");
+  migrate(db, 0);
+  return db;
+}
+
 /** Sightings into a real store in memory, with a clock that the test moves. */
 export class DiscoveryBench {
   writes = 0;
@@ -29,7 +36,7 @@ export class DiscoveryBench {
   readonly liveness: Liveness;
   readonly intake: Intake;
   readonly registry: Registry;
-  private readonly db = openDatabase(":memory:");
+  private readonly db = migratedInMemory();
   private readonly life = new AbortController();
 
   constructor() {
