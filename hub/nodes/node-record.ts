@@ -129,8 +129,15 @@ export const nodeNamed = (reader: Reader, name: string): NodeRecord | undefined 
 
 /** Root on such a node can read the fleet key, so only admins may run anything there. */
 export function hostsController(reader: Reader, node: NodeRecord): boolean {
-  const sameBoard = node.serial_number ? reader.find(nodeRecords, "serial", node.serial_number) : [];
-  return [node, ...sameBoard].some(({ node_type, approved }) => node_type === "controller" && approved);
+  const { serial_number, mac_addresses } = node;
+  const sameSerial = serial_number ? reader.find(nodeRecords, "serial", serial_number) : [];
+  // A PC or a virtual machine has no serial number.
+  const sameMac = mac_addresses
+    .flatMap((mac) => reader.find(nodeRecords, "mac", mac))
+    .filter((other) => other.serial_number === null || serial_number === null);
+  return [node, ...sameSerial, ...sameMac].some(
+    ({ node_type, approved }) => node_type === "controller" && approved,
+  );
 }
 
 export function blankNode(id: number, discoveryMethod: DiscoveryMethod, now: string): NodeRecord {

@@ -66,6 +66,18 @@ describe("targets", () => {
     expect((await bench.ended(await bench.create({ targets: { names: ["hub"] } }))).status).toBe("succeeded");
   });
 
+  test("where there is no serial number, a shared MAC marks the controller's machine", async () => {
+    const bench = new JobBench();
+    const mac_addresses = ["02:00:00:00:00:01"];
+    await bench.addNode("hub", { node_type: "controller", serial_number: null, mac_addresses });
+    await bench.addNode("beside", { serial_number: null, mac_addresses });
+    await bench.addNode("porch", { serial_number: null, mac_addresses: ["02:00:00:00:00:02"] });
+    await expect(bench.create({ targets: { names: ["beside"] } }, OPERATOR)).rejects.toMatchObject({
+      status: 403,
+    });
+    expect(await bench.create({ targets: { names: ["porch"] } }, OPERATOR)).toBe(1);
+  });
+
   test("a node that becomes a controller while it waits is skipped", async () => {
     const bench = new JobBench();
     const nodeId = await bench.addNode("porch");
