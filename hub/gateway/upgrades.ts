@@ -1,7 +1,7 @@
 import { createServer, type IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import { type SecureContext, TLSSocket } from "node:tls";
-import { type WebSocket, WebSocketServer } from "ws";
+import { type ServerOptions, type WebSocket, WebSocketServer } from "ws";
 import { LINK_PATH, MAX_AGENT_FRAME_BYTES, TUNNEL_PATH } from "../../shared/protocol/constants.ts";
 import { MAX_TUNNEL_FRAME_BYTES, tunnelStream } from "../../shared/protocol/tunnel.ts";
 import type { Gateway } from "./gateway.ts";
@@ -18,8 +18,8 @@ interface UpgradeDeps {
 
 /** Turns HTTP upgrades into agent sockets: directly, or through a tunnel that carries the pinned TLS session. */
 export class Upgrades {
-  private readonly links = webSocketServer(MAX_AGENT_FRAME_BYTES);
-  private readonly tunnels = webSocketServer(MAX_TUNNEL_FRAME_BYTES);
+  private readonly links = webSocketServer({ maxPayload: MAX_AGENT_FRAME_BYTES });
+  private readonly tunnels = webSocketServer({ maxPayload: MAX_TUNNEL_FRAME_BYTES, autoPong: false });
   /** Tunnels whose inner session has not asked for the link yet. */
   private readonly opening = new Map<Duplex, { address: string; deadline: NodeJS.Timeout }>();
   /** Never listens. It reads the one request that comes out of each tunnel. */
@@ -56,6 +56,8 @@ export class Upgrades {
   }
 
   private openTunnel(ws: WebSocket, address: string): void {
+    // Anyone may open a tunnel, and the pongs of a peer that never reads would pile up.
+    ws.on("ping", (data) => ws.bufferedAmount < MAX_TUNNEL_FRAME_BYTES && ws.pong(data));
     const stream = tunnelStream(ws);
     const tls = new TLSSocket(stream, { isServer: true, secureContext: this.deps.fleetContext() });
     const deadline = setTimeout(() => stream.destroy(), TUNNEL_HANDSHAKE_MS).unref();
@@ -75,8 +77,8 @@ export class Upgrades {
   }
 }
 
-function webSocketServer(maxPayload: number): WebSocketServer {
-  return new WebSocketServer({ noServer: true, clientTracking: false, perMessageDeflate: false, maxPayload });
+function webSocketServer(options: ServerOptions): WebSocketServer {
+  return new WebSocketServer({ noServer: true, clientTracking: false, perMessageDeflate: false, ...options });
 }
 
 function decline(socket: Duplex, status: string): void {
