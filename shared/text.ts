@@ -1,5 +1,6 @@
 // Control characters drive terminals, and the bidirectional overrides reorder what a person reads.
-const UNSAFE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+// Half of a surrogate pair has no UTF-8, so two names that differ in one would be the same on disk.
+const UNSAFE = /[\p{Cc}\p{Cs}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 
 /** Makes foreign text safe for one line of a terminal, by spelling out what would act on it. */
 export function printable(text: string): string {

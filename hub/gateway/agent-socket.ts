@@ -96,6 +96,8 @@ export class AgentSocket {
     try {
       if (!this.trusted && ++this.framesThisTick > MAX_FRAMES_PER_TICK_UNTRUSTED)
         throw new ProtocolError("too many frames");
+      // On a slow link, heartbeats wait behind a stream's bytes.
+      if (this.trusted) this.quietTicks = 0;
       if (isBinary) this.streams().receiveBinary(data);
       else this.dispatch(parseAgentMessage(data.toString()));
     } catch (error) {

@@ -89,6 +89,28 @@ test("control characters in an agent's name are spelled out", async () => {
   expect(welcome.name).toBe("a\\x1b[2J\\x0ab");
 });
 
+test("half of a surrogate pair is spelled out in an agent's name, and refused in an operator's", async () => {
+  const welcome = await (await rawLink()).hello(newKey(), { facts: { ...facts, name: "😀\ud800" } });
+  expect(welcome.name).toBe("😀\\ud800");
+  const body = { name: "a\ud800", ip_address: "127.0.0.9" };
+  expect((await shared.api.request("POST", "/nodes", body)).status).toBe(400);
+});
+
+test("an agent whose heartbeats wait behind a stream's bytes is not silent", async () => {
+  const token = await shared.api.joinToken();
+  const [busy, quiet] = [await rawLink(), await rawLink()];
+  await busy.hello(newKey(), { token, facts: { ...facts, name: "busy" } });
+  await quiet.hello(newKey(), { token, facts: { ...facts, name: "quiet" } });
+  const sending = setInterval(() => busy.ws.send(Buffer.from([0, 0, 0, 1, 7])), 100);
+  onTestFinished(() => clearInterval(sending));
+  for (const name of ["busy", "quiet"]) {
+    const { id } = await shared.api.waitForNode(name);
+    await shared.api.data("PATCH", `/nodes/${id}`, { heartbeat_interval_s: 1 });
+  }
+  await quiet.closed;
+  expect(await shared.api.node("busy")).toMatchObject({ connected: true, status: "ready" });
+});
+
 test("a second process with a live agent's key is refused, while the agent's own reconnect takes over", async () => {
   const key = newKey();
   const first = await rawLink();

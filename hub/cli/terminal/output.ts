@@ -110,7 +110,7 @@ export class Output {
 
 /** JSON escapes only C0 by itself. The rest that could act on a terminal is escaped here, losslessly. */
 function safeJson(data: unknown): string {
-  return JSON.stringify(data, null, 2).replace(/[^\n -~]/g, (character) =>
+  return JSON.stringify(data, null, 2).replace(/[^\n -~]/gu, (character) =>
     printable(character) === character
       ? character
       : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
