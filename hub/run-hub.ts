@@ -1,9 +1,11 @@
 import { aborted, systemClock } from "../shared/clock.ts";
+import { messageOf } from "../shared/errors.ts";
 import { createLogger } from "../shared/log.ts";
 import { ServiceManager } from "../shared/service-manager.ts";
 import { startHub } from "./hub.ts";
 import { runLocalAgent } from "./local-agent.ts";
 import type { ServerSettings, SettingSources } from "./settings.ts";
+import { CHECK_DISK, isDiskFault } from "./store/disk-faults.ts";
 
 interface RunOptions {
   settings: ServerSettings;
@@ -20,7 +22,10 @@ export async function runHub({ settings, sources, distDir }: RunOptions): Promis
   // A log reader that has gone away must not take the fleet's hub with it.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
-  const hub = await startHub({ settings, sources, distDir, log });
+  const hub = await startHub({ settings, sources, distDir, log }).catch((error) => {
+    if (!isDiskFault(error)) throw error;
+    throw new Error(`The hub cannot write to ${settings.data_dir}: ${messageOf(error)}. ${CHECK_DISK}`);
+  });
   try {
     // A link in a service's journal would let its readers sign in, so it is printed once, or to a person.
     if ((hub.firstStart && !service.isPresent) || settings.with_agent || process.stdout.isTTY) {

@@ -182,7 +182,13 @@ export class Gateway implements AgentLinks {
     const { store, enrolment, liveness, memberUrls } = this.deps;
     const session = await this.claimKey(socket, hello);
     if (!session) return;
-    const admission = await enrolment.admit(hello, socket.remoteAddress);
+    const admission = await enrolment.admit(hello, socket.remoteAddress).catch((error) => {
+      // A full disk must not shut out an agent that is trusted already. What it said is saved later.
+      const [known] = store.find(nodeRecords, "key", hello.public_key);
+      if (!store.writeFailure || !known?.approved) throw error;
+      session.unsavedFacts ??= hello.facts;
+      return { node: known };
+    });
     if ("code" in admission) return this.refuse(socket, admission);
     const [node] = store.find(nodeRecords, "key", hello.public_key);
     if (!node) return this.refuse(socket, { code: "revoked", message: revokedMessage(admission.node.name) });

@@ -40,6 +40,8 @@ export class Liveness {
   private readonly presences = new Map<number, Presence>();
   /** Absent nodes that keep their status until a monotonic time. */
   private readonly excusedUntil = new Map<number, number>();
+  /** Nodes whose latest change of status the disk has not taken. */
+  private readonly unsaved = new Set<number>();
   private lastTickAt = Number.POSITIVE_INFINITY;
   private thawedAt = Number.NEGATIVE_INFINITY;
 
@@ -53,6 +55,11 @@ export class Liveness {
 
   isConnected(id: number): boolean {
     return this.presences.get(id)?.connected ?? false;
+  }
+
+  /** The node with its true status, which a full disk keeps out of the record. */
+  current(node: NodeRecord): NodeRecord {
+    return node.approved && this.unsaved.has(node.id) ? { ...node, status: this.statusOf(node.id) } : node;
   }
 
   lastSeenOf(node: NodeRecord): string | null {
@@ -112,6 +119,7 @@ export class Liveness {
     this.lastTickAt = Number.POSITIVE_INFINITY;
     this.presences.clear();
     this.excusedUntil.clear();
+    this.unsaved.clear();
   }
 
   private tick(): void {
@@ -137,19 +145,25 @@ export class Liveness {
     this.excusedUntil.set(id, this.deps.clock.monotonic() + GRACE_MS + GRACE_PER_NODE_MS * fleetSize);
   }
 
+  private statusOf(id: number): "ready" | "not_ready" {
+    return this.isConnected(id) ? "ready" : "not_ready";
+  }
+
   private async commitStatus(id: number): Promise<void> {
     const { store, clock, log, localId } = this.deps;
     if (id === localId) return;
     try {
       const changed = await store.transact((tx) => {
         const node = tx.get(nodeRecords, id);
-        const status = this.isConnected(id) ? "ready" : "not_ready";
+        const status = this.statusOf(id);
         if (!node?.approved || node.status === status) return null;
         return saveNode(tx, { ...node, status, last_seen: this.lastSeenOf(node) }, timestamp(clock));
       });
+      this.unsaved.delete(id);
       if (changed) log.info(`A node is ${changed.status.replace("_", " ")}`, { node: changed.name });
     } catch (error) {
       log.debug("A node's status was not saved; trying again", { id, error: messageOf(error) });
+      this.unsaved.add(id);
       this.excusedUntil.set(id, clock.monotonic() + TICK_MS);
     }
   }

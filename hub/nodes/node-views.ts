@@ -34,7 +34,7 @@ export class NodeViews {
     const { node_id, remote_address, agent_version, approved, approval_reason, key_fingerprint } = node;
     const { maintenance, heartbeat_interval_s, tags, hardware, inventory } = node;
     return {
-      ...columnsOf(node),
+      ...columnsOf(liveness.current(node)),
       ...{ node_id, remote_address, agent_version, approved, approval_reason, key_fingerprint },
       ...{ maintenance, heartbeat_interval_s, tags, hardware, inventory },
       last_seen: liveness.lastSeenOf(node),
@@ -51,16 +51,18 @@ export class NodeViews {
   };
 
   select(query: NodeSelection): NodeRecord[] {
-    const { store } = this.deps;
-    const candidates =
+    const { store, liveness } = this.deps;
+    const stored =
       query.name === undefined ? store.all(nodeRecords) : [nodeNamed(store, query.name) ?? []].flat();
+    const candidates = stored.map((node) => liveness.current(node));
     const hasWarnings = (node: NodeRecord): boolean => this.warningsOf(node).length > 0;
     const selected = this.sorted(candidates.filter(filterOf(query, hasWarnings)), query.sort);
     return query.order === "desc" ? selected.reverse() : selected;
   }
 
   counts(): NodeCounts {
-    const nodes = this.deps.store.all(nodeRecords);
+    const { store, liveness } = this.deps;
+    const nodes = store.all(nodeRecords).map((node) => liveness.current(node));
     return {
       total: nodes.length,
       awaiting_approval: nodes.filter(awaitsApproval).length,

@@ -2,8 +2,11 @@ import { randomBytes } from "node:crypto";
 import { mkdir, open, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
+import { messageOf } from "../../shared/errors.ts";
 import type { DataPaths } from "../data-dir.ts";
+import { Refusal } from "../errors.ts";
 import { Blobs } from "./blobs.ts";
+import { CHECK_DISK, isDiskFault } from "./disk-faults.ts";
 import { Sqlite, snapshotDatabase } from "./sqlite.ts";
 
 /** A backup is one SQLite file: a snapshot of the database, plus the blobs in the table `backup_blobs`. */
@@ -15,6 +18,12 @@ export async function createBackup(paths: DataPaths): Promise<{ content: Readabl
     await addBlobs(path, new Blobs(paths.blobs));
     const file = await open(path);
     return { bytes: (await file.stat()).size, content: file.createReadStream() };
+  } catch (error) {
+    if (!isDiskFault(error)) throw error;
+    throw new Refusal(
+      "unavailable",
+      `The hub cannot write the backup, which needs as much room as its data: ${messageOf(error)}. ${CHECK_DISK}`,
+    );
   } finally {
     // The open handle keeps it readable, and no copy of the fleet key is left behind.
     await rm(path, { force: true });

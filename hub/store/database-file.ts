@@ -1,5 +1,6 @@
 import { closeSync, openSync, readSync, statSync } from "node:fs";
 import { codeOf, messageOf, UsageError } from "../../shared/errors.ts";
+import { isDiskFault } from "./disk-faults.ts";
 import { APPLICATION_ID, MIGRATIONS, migrate } from "./migrations.ts";
 import { Sqlite } from "./sqlite.ts";
 
@@ -47,6 +48,8 @@ export function checkIntegrity(db: Sqlite, path: string, remedy: string): void {
   try {
     verdict = db.all<{ quick_check: string }>("PRAGMA quick_check(1)")[0]?.quick_check;
   } catch (error) {
+    // A full disk can fail a read too, and a sound database must not be given up for that.
+    if (isDiskFault(error)) throw error;
     verdict = messageOf(error);
   }
   if (verdict !== "ok")

@@ -10,6 +10,10 @@ import { Replica } from "./replica.ts";
 import type { Sqlite } from "./sqlite.ts";
 import { localCommitLog, Store } from "./store.ts";
 
+const PROBE_EVERY_MS = 2000;
+/** It has no records. Counting its ids is the smallest write there is. */
+const writeProbes: Collection<never> = { name: "write_probes", kept: "disk" };
+
 export interface Storage {
   store: Store;
   blobs: Blobs;
@@ -49,11 +53,15 @@ export function openStorage(
     );
     replica.load();
     rmSync(paths.scratch, { recursive: true, force: true });
-    const store = new Store(replica, localCommitLog(replica));
+    const { store, stopProbing } = watchedStore(replica, log);
     const close = async (): Promise<void> => {
       await store.close();
+      stopProbing();
       try {
         db?.exec("PRAGMA wal_checkpoint(TRUNCATE)");
+      } catch (error) {
+        // Nothing is lost: the next start reads the write-ahead log.
+        log.warn("Could not tidy the database", { error: messageOf(error) });
       } finally {
         release();
       }
@@ -63,4 +71,21 @@ export function openStorage(
     release();
     throw error;
   }
+}
+
+/** Logs a failing disk, and tries it until it works: a hub that is not `/ready` may be sent no other write. */
+function watchedStore(replica: Replica, log: Logger): { store: Store; stopProbing(): void } {
+  let probing: NodeJS.Timeout | undefined;
+  const stopProbing = (): void => clearInterval(probing);
+  const probe = (): void => void store.transact((tx) => tx.nextId(writeProbes)).catch(() => {});
+  const store: Store = new Store(replica, localCommitLog(replica), (failure) => {
+    if (failure) {
+      log.error(failure);
+      probing = setInterval(probe, PROBE_EVERY_MS).unref();
+    } else {
+      log.info("The hub can write its database again");
+      stopProbing();
+    }
+  });
+  return { store, stopProbing };
 }

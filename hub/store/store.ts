@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf } from "../../shared/errors.ts";
 import { Refusal } from "../errors.ts";
 import type { Change, Collection, Key, Reader } from "./collection.ts";
+import { CHECK_DISK } from "./disk-faults.ts";
 import { Overlay } from "./overlay.ts";
 import type { KeyRange, Replica } from "./replica.ts";
 import { counters, DraftTransaction, type Transaction } from "./transaction.ts";
@@ -37,6 +38,8 @@ export class Store implements Reader {
   constructor(
     private readonly replica: Replica,
     private readonly log: CommitLog,
+    /** Called when commits begin to fail, and with null when they work again. */
+    private readonly onWriteFailure: (failure: string | null) => void = () => {},
   ) {
     this.uncommitted = new Overlay(replica);
   }
@@ -110,19 +113,27 @@ export class Store implements Reader {
       });
       const transactions = group.map(({ changes }) => changes).filter((changes) => changes.length > 0);
       try {
-        if (transactions.length > 0) await this.log.commit(transactions);
-        this.writeFailure = null;
+        if (transactions.length > 0) {
+          await this.log.commit(transactions);
+          this.setWriteFailure(null);
+        }
         for (const queued of this.queue.splice(0, group.length)) queued.settle();
       } catch (error) {
-        this.writeFailure = `The hub cannot write its database: ${messageOf(error)}. Check the free space and the health of its disk.`;
+        const failure = `The hub cannot write its database: ${messageOf(error)}. ${CHECK_DISK}`;
+        this.setWriteFailure(failure);
         // Whatever is queued behind the group may have read its changes.
-        for (const queued of this.queue.splice(0))
-          queued.settle(new Refusal("unavailable", this.writeFailure));
+        for (const queued of this.queue.splice(0)) queued.settle(new Refusal("unavailable", failure));
       }
       this.uncommitted = new Overlay(this.replica);
       for (const { draft } of this.queue) this.layOver(draft);
     }
     this.draining = null;
+  }
+
+  private setWriteFailure(failure: string | null): void {
+    const changed = (failure === null) !== (this.writeFailure === null);
+    this.writeFailure = failure;
+    if (changed) this.onWriteFailure(failure);
   }
 
   private layOver(draft: DraftTransaction): void {
