@@ -26,6 +26,7 @@ test.each([
   ["name: a\n---\nname: b", "line 2: A second document"],
   ["```yaml\nname: a\n```", "line 1: This is a Markdown code fence"],
   ['{\n  // ours\n  "name": "a"}', "line 2: JSON has no comments"],
+  ['// ours\n{"name": "a"}', "line 1: JSON has no comments"],
   ["- kind: exec", "line 1: Expected fields"],
   ["# nothing\n", "app.yaml is empty"],
 ])("%j is refused with its line", (text, fault) => {

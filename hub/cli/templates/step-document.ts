@@ -31,7 +31,7 @@ export class StepDocument {
     this.text = content.replaceAll("\u00a0", " ");
     const fence = this.text.search(/^```/m);
     if (fence >= 0) this.fail(fence, "This is a Markdown code fence. Remove the ``` lines.");
-    const comment = /^\s*\{/.test(this.text) ? this.text.search(/^[ \t]*\/[/*]/m) : -1;
+    const comment = /^\s*[{/]/.test(this.text) ? this.text.search(/^[ \t]*\/[/*]/m) : -1;
     if (comment >= 0) this.fail(comment, "JSON has no comments. Remove it, or start it with #.");
     // The failsafe schema leaves every scalar as it was typed, so that the mode 0644 is not the number 644.
     const documents = parseAllDocuments(this.text, { schema: "failsafe", merge: true, prettyErrors: false });
