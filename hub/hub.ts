@@ -166,8 +166,17 @@ async function assemble(
     log,
   });
   const provisioning = assembleProvisioning({
-    ...{ settings, distDir, api, store, auth, jobs },
-    ...{ liveness, localId, port, clock, log },
+    settings,
+    distDir,
+    api,
+    store,
+    auth,
+    jobs,
+    liveness,
+    localId,
+    port,
+    clock,
+    log,
   });
   const { templates, schedules } = assembleAutomation(api, {
     store,

@@ -100,8 +100,14 @@ export class NodeProbes implements Method {
         address && ssh && (await readSshHostKey(address, ssh.port, { localAddress, signal: this.term }));
       const connected = liveness.isConnected(id);
       return {
-        ...{ address, mac_address: mac, reachable, connected, node_type: node.node_type },
-        ...{ ports, controller, agent },
+        address,
+        mac_address: mac,
+        reachable,
+        connected,
+        node_type: node.node_type,
+        ports,
+        controller,
+        agent,
         ssh: ssh && { ...ssh, host_key: null, fingerprint: null, ...key },
         ...adviceFor({
           ...findings,

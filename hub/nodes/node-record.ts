@@ -93,9 +93,25 @@ export function columnsOf(node: NodeRecord) {
     last_seen,
   } = node;
   return {
-    ...{ id, name, ip_address, mac_address, status: statusOf(node), role },
-    ...{ discovery_method, discovered_at: created_at, node_type, controller_version, agent_port },
-    ...{ architecture, model, serial_number, cpu_cores, memory, created_at, updated_at, last_seen },
+    id,
+    name,
+    ip_address,
+    mac_address,
+    status: statusOf(node),
+    role,
+    discovery_method,
+    discovered_at: created_at,
+    node_type,
+    controller_version,
+    agent_port,
+    architecture,
+    model,
+    serial_number,
+    cpu_cores,
+    memory,
+    created_at,
+    updated_at,
+    last_seen,
   };
 }
 

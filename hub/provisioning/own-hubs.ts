@@ -70,7 +70,9 @@ export function withOwnHub(
   return {
     ...answering(info.node_id ? withNodeId(tx, node, info.node_id) : node, info),
     // An agent that waited for approval here is gone, or the install would have been refused.
-    ...{ public_key: null, key_fingerprint: null, approval_reason: null },
+    public_key: null,
+    key_fingerprint: null,
+    approval_reason: null,
     own_hub: { ...hub, join_token_id: provisioning?.join_token_id ?? null },
     // The token of an earlier install is left with the attempt, whose end revokes it.
     provisioning: provisioning && { ...provisioning, join_token_id: earlier?.join_token_id ?? null },

@@ -62,7 +62,11 @@ describe("a stock Pi whose sudo asks for the password", () => {
     expect(result.stdout).toContain(`Sending the hub's own Node ${process.versions.node}`);
     expect(result.stdout).toContain(`It will call the hub at ${hub.url}.`);
     expect(node).toMatchObject({
-      ...{ name: "front porch", tags: ["outside"], node_type: "agent", status: "ready", approved: true },
+      name: "front porch",
+      tags: ["outside"],
+      node_type: "agent",
+      status: "ready",
+      approved: true,
       provisioning: { running: false, error: null },
     });
     expect((await hub.api.nodes()).map(({ name }) => name)).toEqual(["hub", "front porch"]);
@@ -162,8 +166,12 @@ describe("a stock Pi with passwordless sudo", () => {
     await expect.poll(ownNodes).toMatchObject([{ node_type: "controller", connected: true }]);
     const [own] = await ownNodes();
     expect(node).toMatchObject({
-      ...{ name: "shed", node_type: "controller", status: "ready", node_id: own?.node_id },
-      ...{ controller_version: own?.controller_version, own_hub_url: `https://${pi.address}:8080` },
+      name: "shed",
+      node_type: "controller",
+      status: "ready",
+      node_id: own?.node_id,
+      controller_version: own?.controller_version,
+      own_hub_url: `https://${pi.address}:8080`,
     });
 
     const { fleet_fingerprint } = await hub.api.data<{ fleet_fingerprint: string }>("GET", "/info");

@@ -140,7 +140,10 @@ test("a machine with no service keeps its type, and the answer says how to turn 
   await listen(web, address, 9091);
   const { id } = await add("printer", address, { node_type: "unknown" });
   expect(await testConnection(id, { ssh_port })).toMatchObject({
-    ...{ reachable: true, controller: null, agent: null, ssh: null },
+    reachable: true,
+    controller: null,
+    agent: null,
+    ssh: null,
     advice: expect.stringContaining("SSH off"),
   });
   expect((await hub.api.request("POST", "/nodes/999/test-connection")).status).toBe(404);

@@ -33,8 +33,17 @@ describe("nodes added by hand", () => {
     const time = expect.stringMatching(/^\d{4}-.*Z$/);
     expect(created.body.data).toMatchObject({
       ...remotePi,
-      ...{ id: 2, status: "discovered", architecture: "", model: "", discovered_at: time, created_at: time },
-      ...{ approved: false, mac_address: null, cluster_id: null, last_seen: null, warnings: [] },
+      id: 2,
+      status: "discovered",
+      architecture: "",
+      model: "",
+      discovered_at: time,
+      created_at: time,
+      approved: false,
+      mac_address: null,
+      cluster_id: null,
+      last_seen: null,
+      warnings: [],
     });
     await api.data("POST", "/nodes", {
       name: "pi-10",

@@ -70,7 +70,12 @@ export class FakeLink implements AgentLink {
     const bytes = Buffer.from(stdout);
     this.outputs.set(command_id, bytes);
     this.deliver(this, {
-      ...{ type: "result", command_id, status: "succeeded", exit_code: 0, message: null, duration_ms: 7 },
+      type: "result",
+      command_id,
+      status: "succeeded",
+      exit_code: 0,
+      message: null,
+      duration_ms: 7,
       stdout: { head: bytes.toString("utf8", 0, INLINE_OUTPUT_BYTES), bytes: bytes.length, truncated: false },
       stderr: { head: "", bytes: 0, truncated: false },
       ...fields,

@@ -30,8 +30,12 @@ export class LeaseFiles implements Method {
     private readonly deps: { clock: Clock; log: Logger },
   ) {
     this.files = [...new Set(paths)].map((path) => ({
-      ...{ path, revision: null, leases: NO_LEASES },
-      ...{ live: new Map(), lastRun: null, error: null },
+      path,
+      revision: null,
+      leases: NO_LEASES,
+      live: new Map(),
+      lastRun: null,
+      error: null,
     }));
   }
 

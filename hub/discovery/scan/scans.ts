@@ -132,9 +132,20 @@ export class Scans implements Method {
     if (twin) return twin;
     const { cidr, nmap, rate } = request;
     const scan: Scan = {
-      ...{ id: ++this.lastId, cidr, nmap, rate, status: "queued" },
-      ...{ addresses_total: parseRange(cidr).size, addresses_scanned: 0, hosts_up: 0, nodes_found: 0 },
-      ...{ error: null, schedule_id, created_by, created_at: timestamp(this.deps.clock), finished_at: null },
+      id: ++this.lastId,
+      cidr,
+      nmap,
+      rate,
+      status: "queued",
+      addresses_total: parseRange(cidr).size,
+      addresses_scanned: 0,
+      hosts_up: 0,
+      nodes_found: 0,
+      error: null,
+      schedule_id,
+      created_by,
+      created_at: timestamp(this.deps.clock),
+      finished_at: null,
     };
     const stop = new AbortController();
     setMaxListeners(0, stop.signal);

@@ -87,9 +87,16 @@ export class TemplateViews {
       if (!standing) return [];
       const { status, version, run_id, message } = standing;
       return {
-        ...{ template_id: template.id, template_name: template.name, node_id: node.id, node_name: node.name },
-        ...{ applied_version: state?.applied?.version ?? null, applied_at: state?.applied?.at ?? null },
-        ...{ status, version, run_id, message },
+        template_id: template.id,
+        template_name: template.name,
+        node_id: node.id,
+        node_name: node.name,
+        applied_version: state?.applied?.version ?? null,
+        applied_at: state?.applied?.at ?? null,
+        status,
+        version,
+        run_id,
+        message,
       };
     });
   }

@@ -86,7 +86,10 @@ describe("one Pi is one node", () => {
       .filter((s) => s.interfaces.length > 0 || s.hasSerial || s.node_type !== "generic")
       .map(
         ({ pi, interfaces, hasSerial, node_type, address, method }): Sighting => ({
-          ...{ method, node_type, ip_address: ip(address), hostname: "raspberrypi" },
+          method,
+          node_type,
+          ip_address: ip(address),
+          hostname: "raspberrypi",
           mac_addresses: interfaces.slice(0, 2).map((n) => mac(pi * 3 + n)),
           serial_number: hasSerial ? `serial-${pi}` : null,
           node_id: node_type === "generic" ? null : `${node_type}-${pi}`,
