@@ -6,6 +6,9 @@ import type { Logger } from "../shared/log.ts";
 import { nodeInfo } from "../shared/node-info.ts";
 import { VERSION } from "../shared/version.ts";
 import { reachableHost } from "./addresses.ts";
+import { Alerts } from "./alerts/alerts.ts";
+import { ALERT_COLLECTIONS } from "./alerts/records.ts";
+import { addAlertRoutes } from "./api/routes/alerts.ts";
 import { addClusterRoutes } from "./api/routes/clusters.ts";
 import { addJobRoutes } from "./api/routes/jobs.ts";
 import { addNodeTransferRoutes } from "./api/routes/node-transfer.ts";
@@ -45,6 +48,7 @@ const COLLECTIONS = [
   ...JOB_COLLECTIONS,
   ...AUTOMATION_COLLECTIONS,
   ...CLUSTER_COLLECTIONS,
+  ...ALERT_COLLECTIONS,
 ];
 
 export interface HubOptions {
@@ -116,6 +120,7 @@ async function assemble(
   const jobs = new Jobs({ store, blobs, audit, links: gateway, clock, log });
   const clusters = new Clusters({ store, clock, log });
   await clusters.open();
+  const alerts = new Alerts({ store, audit, liveness, views, links: gateway, clock, log });
 
   const reachableUrl = (): string =>
     settings.public_url ?? hubUrlOf(reachableHost(settings.host), serving.port);
@@ -152,6 +157,7 @@ async function assemble(
   addNodeTransferRoutes(api, { store, audit, views, clock });
   addJobRoutes(api, jobs);
   addClusterRoutes(api, clusters);
+  addAlertRoutes(api, alerts);
   const port = (): number => serving.port;
   const discovery = assembleDiscovery({
     settings,
@@ -200,9 +206,13 @@ async function assemble(
   store.watch(nodeRecords, signal, (_after, _before, id) => api.publish("nodes", Number(id)));
   jobs.onChange(signal, (id) => api.publish("jobs", id));
   clusters.onChange(signal, (id) => api.publish("clusters", id));
+  alerts.onChange(signal, (id) => api.publish("alerts", id));
   const work = [
     discovery.announce(signal),
-    lead([gateway, liveness, discovery, jobs, templates, schedules, provisioning, clusters, auth], signal),
+    lead(
+      [gateway, liveness, discovery, jobs, templates, schedules, provisioning, clusters, alerts, auth],
+      signal,
+    ),
     serving.run(signal),
   ];
   const failure = Promise.all(work).then(() => {});

@@ -4,7 +4,7 @@ import { Refusal } from "../errors.ts";
 import type { Identity } from "./contract/access.ts";
 import type { ChangeEvent } from "./contract/system.ts";
 
-export type Topic = "nodes" | "jobs" | "clusters";
+export type Topic = "nodes" | "jobs" | "clusters" | "alerts";
 
 const COALESCE_MS = 200;
 // Well inside the minute after which nginx closes a quiet connection.

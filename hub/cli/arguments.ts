@@ -33,6 +33,10 @@ export function seconds(text: string): number {
   throw new InvalidArgumentError("Use a time of a second or more, such as 90, 15m, 2h or 7d.");
 }
 
+export function secondsOrNone(text: string): number {
+  return /^0[smhd]?$/i.test(text.trim()) ? 0 : seconds(text);
+}
+
 /** For a flag that may be repeated, or hold a list with commas. */
 export function several(text: string, earlier: string[] = []): string[] {
   const parts = text.split(",").map((part) => part.trim());

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { addAlerts } from "./commands/alerts.ts";
 import { addApiToken } from "./commands/api-token.ts";
 import { addApprove } from "./commands/approve.ts";
 import { addAudit } from "./commands/audit.ts";
@@ -10,6 +11,7 @@ import { addImage } from "./commands/image.ts";
 import { addJobKinds } from "./commands/job-kinds.ts";
 import { addJobs } from "./commands/jobs.ts";
 import { addNodes } from "./commands/nodes.ts";
+import { addNotifiers } from "./commands/notifiers.ts";
 import { addProvision } from "./commands/provision.ts";
 import { addRestore } from "./commands/restore.ts";
 import { addRun } from "./commands/run.ts";
@@ -39,6 +41,8 @@ const COMMANDS = [
   addSchedules,
   addTemplates,
   addCluster,
+  addAlerts,
+  addNotifiers,
   addSignInLink,
   addUsers,
   addApiToken,

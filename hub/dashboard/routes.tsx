@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import type { Identity } from "../api/contract/access.ts";
 import { AccountPage } from "./pages/account.tsx";
+import { AlertsPage } from "./pages/alerts.tsx";
 import { ApiTokensPage } from "./pages/api-tokens.tsx";
 import { AuditPage } from "./pages/audit.tsx";
 import { BackupPage } from "./pages/backup.tsx";
@@ -32,6 +33,7 @@ const ROUTES: Record<string, (id: number) => VNode> = {
   "/templates": () => <TemplatesPage />,
   "/templates/:id": (id) => <TemplatePage id={id} />,
   "/template-runs/:id": (id) => <TemplateRunPage id={id} />,
+  "/alerts": () => <AlertsPage />,
   "/clusters": () => <ClustersPage />,
   "/discovery": () => <DiscoveryPage />,
   "/account": () => <AccountPage />,

@@ -62,6 +62,11 @@ export class Liveness {
     return node.approved && this.unsaved.has(node.id) ? { ...node, status: this.statusOf(node.id) } : node;
   }
 
+  /** Whether it is away by the hub's own doing, and still has time to come back. */
+  isExcused(id: number): boolean {
+    return this.excusedUntil.has(id);
+  }
+
   lastSeenOf(node: NodeRecord): string | null {
     if (node.id === this.deps.localId) return timestamp(this.deps.clock);
     const presence = this.presences.get(node.id);

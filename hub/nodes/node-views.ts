@@ -99,7 +99,8 @@ export class NodeViews {
       .map(({ node }) => node);
   }
 
-  private warningsOf(node: NodeRecord): NodeWarning[] {
+  /** The agent's own, and those that only the hub can see. */
+  warningsOf(node: NodeRecord): NodeWarning[] {
     const skewMs = this.deps.liveness.presenceOf(node.id)?.clockSkewMs ?? 0;
     if (Math.abs(skewMs) <= MAX_CLOCK_SKEW_MS) return node.warnings;
     const message = `Its clock is ${roughly(Math.abs(skewMs))} ${skewMs > 0 ? "ahead of" : "behind"} the hub's. Check \`timedatectl\` on both, and give them a time server.`;

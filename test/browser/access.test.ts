@@ -69,6 +69,7 @@ test("a viewer sees the fleet, but no action, command or admin page", async () =
   expect(await page.getByRole("navigation", { name: "Main" }).getByRole("link").allTextContents()).toEqual([
     "Nodes",
     "Jobs",
+    "Alerts",
     "Clusters",
     "Discovery",
   ]);

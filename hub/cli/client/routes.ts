@@ -1,5 +1,6 @@
 import type * as z from "zod";
 import type { auditRoutes, sessionRoutes, tokenRoutes, userRoutes } from "../../api/contract/access.ts";
+import type { alertRoutes } from "../../api/contract/alerts.ts";
 import type { clusterRoutes } from "../../api/contract/clusters.ts";
 import type { discoveryRoutes } from "../../api/contract/discovery.ts";
 import type { fileRoutes } from "../../api/contract/files.ts";
@@ -22,6 +23,7 @@ export const ROLES: typeof contract.ROLES = ["viewer", "operator", "admin"];
 
 type Members<Group> = Group[keyof Group];
 type AnyRoute =
+  | Members<typeof alertRoutes>
   | Members<typeof auditRoutes>
   | Members<typeof clusterRoutes>
   | Members<typeof discoveryRoutes>

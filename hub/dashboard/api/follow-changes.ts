@@ -1,6 +1,6 @@
 import { API_ROOT, type HubConnection } from "./hub-connection.ts";
 
-const TOPICS = ["nodes", "jobs", "clusters"];
+const TOPICS = ["nodes", "jobs", "clusters", "alerts"];
 const RETRY_MS = 3000;
 
 /** Passes the hub's events on as notices, until `signal` aborts. */

@@ -39,6 +39,9 @@ export function TopBar(): VNode {
         <a href="/jobs" aria-current={current("jobs")}>
           Jobs
         </a>
+        <a href="/alerts" aria-current={current("alerts")}>
+          Alerts
+        </a>
         <a href="/clusters" aria-current={current("clusters")}>
           Clusters
         </a>

@@ -1,0 +1,113 @@
+import type { Clock } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+import type { Logger } from "../../shared/log.ts";
+import type { Audit } from "../auth/audit.ts";
+import type { AgentLinks } from "../gateway/agent-links.ts";
+import type { Liveness } from "../nodes/liveness.ts";
+import { isManaged, nodeRecords } from "../nodes/node-record.ts";
+import type { NodeViews } from "../nodes/node-views.ts";
+import type { Store } from "../store/store.ts";
+import { Absences } from "./absences.ts";
+import { Courier } from "./courier.ts";
+import { Incidents } from "./incidents.ts";
+import type { Observation } from "./judge.ts";
+import { Notifiers } from "./notifiers.ts";
+import { Calendar } from "./off-hours.ts";
+import { noTimers, plan } from "./plan.ts";
+import { Policy } from "./policy.ts";
+import { alertRules, offHoursRecords, openIncidents } from "./records.ts";
+import { compileRules } from "./rules.ts";
+
+const ROUND_MS = 1000;
+/** A round looks at every node, so a large fleet gets fewer of them. */
+const ROUND_MS_PER_NODE = 0.5;
+const PRUNE_EVERY_MS = 3_600_000;
+
+export interface AlertsDeps {
+  store: Store;
+  audit: Audit;
+  liveness: Liveness;
+  views: NodeViews;
+  links: Pick<AgentLinks, "linkTo">;
+  clock: Clock;
+  log: Logger;
+}
+
+/** A leader service that must start after `Liveness`. Reading and editing need only the store. */
+export class Alerts {
+  readonly incidents: Incidents;
+  readonly policy: Policy;
+  readonly notifiers: Notifiers;
+  private readonly absences: Absences;
+  private readonly courier: Courier;
+  private readonly calendar = new Calendar();
+
+  constructor(private readonly deps: AlertsDeps) {
+    this.incidents = new Incidents(deps);
+    this.policy = new Policy(deps);
+    this.notifiers = new Notifiers(deps);
+    this.absences = new Absences(deps);
+    this.courier = new Courier({ ...deps, incidents: this.incidents });
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    this.absences.follow(signal, this.warn);
+    await Promise.all([this.keepJudging(signal), this.keepPruning(signal), this.courier.run(signal)]);
+  }
+
+  onChange(signal: AbortSignal, listener: (id: number) => void): void {
+    this.deps.store.watch(openIncidents, signal, (_after, _before, key) => listener(Number(key)));
+  }
+
+  private async keepJudging(signal: AbortSignal): Promise<void> {
+    const { store, clock } = this.deps;
+    let timers = noTimers();
+    while (!signal.aborted) {
+      const nodes = this.observe();
+      const open = store.all(openIncidents);
+      const planned = plan({ nodes, open, timers, monotonicMs: clock.monotonic(), wallMs: clock.now() });
+      timers = planned.timers;
+      // What cannot be written is planned again in the next round.
+      const writes = [
+        ...planned.steps.map((step) => this.incidents.apply(step)),
+        this.absences.forgetReturned(),
+      ];
+      const failure = (await Promise.allSettled(writes)).find((write) => write.status === "rejected");
+      if (failure) this.warn(failure.reason);
+      await clock.sleep(Math.max(ROUND_MS, nodes.size * ROUND_MS_PER_NODE), signal);
+    }
+  }
+
+  private observe(): Map<number, Observation> {
+    const { store, liveness, views, clock } = this.deps;
+    const settingsFor = compileRules(store.all(alertRules));
+    const tagsOff = this.calendar.tagsOff(store.all(offHoursRecords), clock.now());
+    const nodes = new Map<number, Observation>();
+    for (const node of store.all(nodeRecords)) {
+      if (!isManaged(node) || node.maintenance) continue;
+      const presence = liveness.presenceOf(node.id);
+      nodes.set(node.id, {
+        connected: presence?.connected ?? false,
+        metrics: presence?.metrics ?? null,
+        warnings: views.warningsOf(node),
+        excused:
+          liveness.isExcused(node.id) ||
+          this.absences.isExpected(node.id) ||
+          node.provisioning?.running === true ||
+          node.tags.some((tag) => tagsOff.has(tag)),
+        settings: settingsFor(node.tags),
+      });
+    }
+    return nodes;
+  }
+
+  private async keepPruning(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      await this.incidents.prune().catch(this.warn);
+      await this.deps.clock.sleep(PRUNE_EVERY_MS, signal);
+    }
+  }
+
+  private readonly warn = (error: unknown): void =>
+    this.deps.log.warn("Cannot save the state of alerts", { cause: messageOf(error) });
+}

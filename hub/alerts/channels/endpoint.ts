@@ -1,0 +1,68 @@
+import { isPrintable } from "../../../shared/text.ts";
+import type { Alert, NewNotifier } from "../../api/contract/alerts.ts";
+import { Refusal } from "../../errors.ts";
+import type { NotifierRecord } from "../records.ts";
+
+/** The secret part of a notifier. No message may quote any of it. */
+export interface Endpoint {
+  /** Without a user or password. */
+  url: string;
+  login?: { user: string; password: string };
+  token?: string;
+}
+
+export interface Delivery {
+  notifier: NotifierRecord;
+  endpoint: Endpoint;
+  alert: Alert;
+  signal: AbortSignal;
+}
+
+/** A failure in our own words, which are safe to show. */
+export class Undelivered extends Error {}
+
+export const secretKey = (notifierId: number): string => `notifier/${notifierId}`;
+
+const EXAMPLES = {
+  webhook: "https://example.org/hook",
+  ntfy: "https://ntfy.example.org/TOPIC",
+  email: "smtp://mail.example.org:587",
+};
+
+export function endpointFrom({
+  kind,
+  url: text,
+  username,
+  password,
+  token,
+  to,
+  from,
+}: NewNotifier): Endpoint {
+  const isEmail = kind === "email";
+  const url = isPrintable(text) && URL.canParse(text) ? new URL(text) : null;
+  if (!url?.hostname || !(isEmail ? /^smtps?:$/ : /^https?:$/).test(url.protocol))
+    refuse(`The url does not fit a notifier of the kind ${kind}. Use one like ${EXAMPLES[kind]}.`);
+  if (kind === "ntfy" && url.pathname === "/")
+    refuse(`The url names no topic. Use one like ${EXAMPLES.ntfy}.`);
+  if (isEmail && to.length === 0) refuse("An email notifier needs a recipient. Give `to`.");
+  if (isEmail && token) refuse("A mail server takes no token. Give a username and a password.");
+  if (!isEmail && (to.length > 0 || from)) refuse("`to` and `from` are for email. Leave them out.");
+  const login = { user: username ?? decoded(url.username), password: password ?? decoded(url.password) };
+  if (login.password && !login.user) refuse("A password needs a username. Give both.");
+  if (login.user && token) refuse("Give a token or a username, not both.");
+  url.username = "";
+  url.password = "";
+  return { url: url.href, login: login.user ? login : undefined, token };
+}
+
+function decoded(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    refuse("The url's user or password has a stray %. Write it as %25, or give `username` and `password`.");
+  }
+}
+
+function refuse(message: string): never {
+  throw new Refusal("bad_request", message);
+}

@@ -1,0 +1,114 @@
+import { type Clock, every, timestamp } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+import type { Logger } from "../../shared/log.ts";
+import type { Store } from "../store/store.ts";
+import { MAX_TRANSACTION_RECORDS } from "../store/transaction.ts";
+import { send } from "./channels/send.ts";
+import type { Incidents } from "./incidents.ts";
+import { afterSuccess } from "./notifiers.ts";
+import { type NotifierRecord, notices, notifierRecords } from "./records.ts";
+
+const LOOK_EVERY_MS = 1000;
+const FIRST_RETRY_S = 5;
+const MAX_RETRY_S = 600;
+const GIVE_UP_MS = 86_400_000;
+/** A hub that is stopping waits this long for an answer, so as not to repeat itself after the restart. */
+const PARTING_MS = 2000;
+
+interface CourierDeps {
+  store: Store;
+  incidents: Incidents;
+  clock: Clock;
+  log: Logger;
+}
+
+/** Takes each notifier through the notices in order. One that fails holds up only itself. */
+export class Courier {
+  /** Outcomes that the store has refused. Sending again in their place would flood the receiver. */
+  private readonly unsaved = new Map<number, (notifier: NotifierRecord) => NotifierRecord>();
+
+  constructor(private readonly deps: CourierDeps) {}
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { store, clock, log } = this.deps;
+    const busy = new Map<number, Promise<void>>();
+    const sending = new AbortController();
+    const note = (error: unknown): void => log.debug("Cannot save a delivery", { cause: messageOf(error) });
+    await every(clock, LOOK_EVERY_MS, signal, async () => {
+      for (const { id } of store.all(notifierRecords)) {
+        if (busy.has(id)) continue;
+        const work = this.catchUp(id, signal, sending.signal).catch(note);
+        busy.set(
+          id,
+          work.finally(() => busy.delete(id)),
+        );
+      }
+      await this.dropSent().catch(note);
+    });
+    const finished = Promise.all(busy.values());
+    await Promise.race([finished, clock.sleep(PARTING_MS, sending.signal)]);
+    sending.abort();
+    await finished;
+    this.unsaved.clear();
+  }
+
+  private async catchUp(id: number, term: AbortSignal, sending: AbortSignal): Promise<void> {
+    const { store, incidents, log } = this.deps;
+    for (;;) {
+      await this.saveOutcome(id);
+      const notifier = store.get(notifierRecords, id);
+      if (term.aborted || !notifier || notifier.cursor >= store.lastId(notices) || !this.isDue(notifier))
+        return;
+      const cursor = notifier.cursor + 1;
+      const notice = store.get(notices, cursor);
+      const alert = notice && incidents.announcedBy(notice);
+      if (!alert) {
+        this.unsaved.set(id, (latest) => ({ ...latest, cursor }));
+        continue;
+      }
+      const error = await send(store, notifier, alert, sending);
+      if (sending.aborted) return;
+      if (error) log.warn("A notification was not delivered", { notifier: notifier.name, cause: error });
+      this.unsaved.set(id, (latest) =>
+        error ? this.afterFailure(latest, error) : { ...afterSuccess(latest, this.deps.clock), cursor },
+      );
+    }
+  }
+
+  private async saveOutcome(id: number): Promise<void> {
+    const change = this.unsaved.get(id);
+    if (!change) return;
+    await this.deps.store.transact((tx) => {
+      const notifier = tx.get(notifierRecords, id);
+      if (notifier) tx.put(notifierRecords, id, change(notifier));
+    });
+    this.unsaved.delete(id);
+  }
+
+  private isDue({ next_attempt_at }: NotifierRecord): boolean {
+    const waitMs = next_attempt_at ? Date.parse(next_attempt_at) - this.deps.clock.now() : 0;
+    // A longer wait than any that is ever set means that the clock has gone back.
+    return waitMs <= 0 || waitMs > MAX_RETRY_S * 1000;
+  }
+
+  private afterFailure(notifier: NotifierRecord, last_error: string): NotifierRecord {
+    const { store, clock } = this.deps;
+    const isTooOld = (id: number): boolean =>
+      clock.now() - Date.parse(store.get(notices, id)?.created_at ?? "") > GIVE_UP_MS;
+    let { cursor } = notifier;
+    while (isTooOld(cursor + 1)) cursor++;
+    const retryS = Math.min(MAX_RETRY_S, FIRST_RETRY_S * 2 ** notifier.failures);
+    const next_attempt_at = cursor < store.lastId(notices) ? timestamp(clock, retryS) : null;
+    return { ...notifier, cursor, failures: notifier.failures + 1, last_error, next_attempt_at };
+  }
+
+  private async dropSent(): Promise<void> {
+    const { store } = this.deps;
+    const slowest = Math.min(...store.all(notifierRecords).map(({ cursor }) => cursor));
+    const sent = store.all(notices).filter(({ id }) => id <= slowest);
+    if (sent.length === 0) return;
+    await store.transact((tx) => {
+      for (const { id } of sent.slice(0, MAX_TRANSACTION_RECORDS)) tx.delete(notices, id);
+    });
+  }
+}

@@ -1,0 +1,106 @@
+import { WEEKDAYS } from "../api/contract/alert-words.ts";
+import type { AlertRule, NewAlertRule, NewOffHours, OffHours } from "../api/contract/alerts.ts";
+import { type Page, type PageQuery, pageOf } from "../api/contract/route.ts";
+import type { Actor, Audit } from "../auth/audit.ts";
+import { localTimeZone } from "../cron.ts";
+import { Refusal } from "../errors.ts";
+import type { Store } from "../store/store.ts";
+import { alertRules, offHoursRecords } from "./records.ts";
+import { builtInRules, GAUGES } from "./rules.ts";
+
+const MAX_RULES = 500;
+const MAX_OFF_HOURS = 200;
+
+/** What operators set: rules, and expected-off hours. */
+export class Policy {
+  constructor(private readonly deps: { store: Store; audit: Audit }) {}
+
+  listRules(query: PageQuery): Page<AlertRule> {
+    return pageOf([...this.deps.store.all(alertRules), ...builtInRules()], query, (rule) => rule);
+  }
+
+  /** Replaces the rule that has the same code and tag. */
+  async setRule(actor: Actor, wanted: NewAlertRule): Promise<AlertRule> {
+    checkThreshold(wanted);
+    return this.deps.store.transact((tx) => {
+      const rules = tx.all(alertRules);
+      const earlier = rules.find(({ code, tag }) => code === wanted.code && tag === wanted.tag);
+      if (!earlier && rules.length >= MAX_RULES)
+        throw new Refusal("conflict", `The hub holds ${MAX_RULES} alert rules at most. Remove one first.`);
+      const rule = { id: earlier?.id ?? tx.nextId(alertRules), ...wanted };
+      tx.put(alertRules, rule.id, rule);
+      this.deps.audit.record(tx, actor, "alert_rule.set", `alert_rule:${rule.id}`, wanted);
+      return rule;
+    });
+  }
+
+  removeRule(actor: Actor, id: number): Promise<void> {
+    return this.deps.store.transact((tx) => {
+      const rule = tx.get(alertRules, id);
+      if (!rule)
+        throw new Refusal("not_found", `There is no rule ${id}. GET /api/v1/alerts/rules lists them.`);
+      tx.delete(alertRules, id);
+      this.deps.audit.record(tx, actor, "alert_rule.delete", `alert_rule:${id}`, {
+        code: rule.code,
+        tag: rule.tag,
+      });
+    });
+  }
+
+  listOffHours(query: PageQuery): Page<OffHours> {
+    return pageOf(this.deps.store.all(offHoursRecords), query, (hours) => hours);
+  }
+
+  async addOffHours(actor: Actor, wanted: NewOffHours): Promise<OffHours> {
+    const time_zone = wanted.time_zone ?? localTimeZone();
+    checkTimeZone(time_zone);
+    const fields = { ...wanted, time_zone, days: WEEKDAYS.filter((day) => wanted.days.includes(day)) };
+    return this.deps.store.transact((tx) => {
+      if (tx.all(offHoursRecords).length >= MAX_OFF_HOURS)
+        throw new Refusal("conflict", `The hub holds ${MAX_OFF_HOURS} off-hours at most. Remove some first.`);
+      const hours = { id: tx.nextId(offHoursRecords), ...fields };
+      tx.put(offHoursRecords, hours.id, hours);
+      this.deps.audit.record(tx, actor, "off_hours.create", `off_hours:${hours.id}`, fields);
+      return hours;
+    });
+  }
+
+  removeOffHours(actor: Actor, id: number): Promise<void> {
+    return this.deps.store.transact((tx) => {
+      const hours = tx.get(offHoursRecords, id);
+      if (!hours)
+        throw new Refusal(
+          "not_found",
+          `There are no off-hours ${id}. GET /api/v1/alerts/off-hours lists them.`,
+        );
+      tx.delete(offHoursRecords, id);
+      this.deps.audit.record(tx, actor, "off_hours.delete", `off_hours:${id}`, { tag: hours.tag });
+    });
+  }
+}
+
+function checkThreshold({ code, threshold }: NewAlertRule): void {
+  if (threshold === null) return;
+  const gauge = GAUGES.get(code);
+  if (!gauge)
+    throw new Refusal(
+      "bad_request",
+      `Only ${[...GAUGES.keys()].join(" and ")} have a threshold. Leave it out for ${code}.`,
+    );
+  if (threshold > gauge.maxThreshold)
+    throw new Refusal(
+      "bad_request",
+      `The threshold for ${code} would never be reached. Use ${gauge.maxThreshold} at most.`,
+    );
+}
+
+function checkTimeZone(timeZone: string): void {
+  try {
+    new Intl.DateTimeFormat("en", { timeZone });
+  } catch {
+    throw new Refusal(
+      "bad_request",
+      `"${timeZone}" is not a time zone. Use a name like Europe/Berlin or UTC.`,
+    );
+  }
+}

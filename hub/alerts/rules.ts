@@ -1,0 +1,99 @@
+import type { Metrics } from "../../shared/protocol/agent-messages.ts";
+import { ANY_CODE, OFFLINE } from "../api/contract/alert-words.ts";
+import type { AlertRule } from "../api/contract/alerts.ts";
+import type { RuleRecord } from "./records.ts";
+
+const DEFAULT_DELAY_S = 60;
+const DEFAULT_DELAYS_S = new Map([
+  [OFFLINE, DEFAULT_DELAY_S],
+  ["undervoltage", 0],
+  ["filesystem_read_only", 0],
+  ["overheating", DEFAULT_DELAY_S],
+  ["disk_full", DEFAULT_DELAY_S],
+  // A Pi boots with a wrong clock, and takes a while to set it.
+  ["clock_skew", 600],
+  [ANY_CODE, DEFAULT_DELAY_S],
+]);
+
+export interface Gauge {
+  defaultThreshold: number;
+  maxThreshold: number;
+  read(metrics: Metrics): number | undefined;
+  describe(reading: number, threshold: number): string;
+}
+
+/** The codes that the hub can judge from heartbeats. */
+export const GAUGES: ReadonlyMap<string, Gauge> = new Map<string, Gauge>([
+  [
+    "overheating",
+    {
+      defaultThreshold: 80,
+      maxThreshold: 125,
+      read: (metrics) => metrics.temperature_celsius,
+      describe: (reading, threshold) =>
+        `It is at ${reading.toFixed(1)} °C, and the limit is ${threshold} °C. Give it a heatsink, a fan or more air.`,
+    },
+  ],
+  [
+    "disk_full",
+    {
+      defaultThreshold: 90,
+      maxThreshold: 100,
+      read: ({ disk_used_bytes: used, disk_total_bytes: total }) =>
+        used !== undefined && total ? (100 * used) / total : undefined,
+      describe: (reading, threshold) =>
+        `Its disk is ${reading.toFixed(1)} % full, and the limit is ${threshold} %. Delete files, or fit a larger card.`,
+    },
+  ],
+]);
+
+export const builtInRules = (): AlertRule[] =>
+  [...DEFAULT_DELAYS_S].map(([code, delay_s]) => ({
+    id: null,
+    code,
+    tag: null,
+    enabled: true,
+    delay_s,
+    threshold: GAUGES.get(code)?.defaultThreshold ?? null,
+  }));
+
+export interface Setting {
+  enabled: boolean;
+  delayMs: number;
+  /** Null where no rule sets one. */
+  threshold: number | null;
+}
+
+export type Settings = (code: string) => Setting;
+
+/** Gives the settings for a node's tags. Nodes whose ruled tags are the same share the work. */
+export function compileRules(rules: readonly RuleRecord[]): (tags: readonly string[]) => Settings {
+  const rank = ({ tag, code }: RuleRecord): number => (tag ? 2 : 0) + (code === ANY_CODE ? 0 : 1);
+  const ranked = [...rules].sort((a, b) => rank(b) - rank(a) || b.id - a.id);
+  const ruledTags = new Set(rules.map(({ tag }) => tag));
+  const byTags = new Map<string, Settings>();
+  return (allTags) => {
+    const tags = allTags.filter((tag) => ruledTags.has(tag));
+    const key = tags.join(" ");
+    const settings = byTags.get(key) ?? settingsFrom(ranked.filter(({ tag }) => !tag || tags.includes(tag)));
+    byTags.set(key, settings);
+    return settings;
+  };
+}
+
+function settingsFrom(ranked: readonly RuleRecord[]): Settings {
+  const byCode = new Map<string, Setting>();
+  return (code) => {
+    const known = byCode.get(code);
+    if (known) return known;
+    const fitting = ranked.filter((rule) => rule.code === code || rule.code === ANY_CODE);
+    const delayS = fitting.find(({ delay_s }) => delay_s !== null)?.delay_s;
+    const setting = {
+      enabled: fitting[0]?.enabled ?? true,
+      delayMs: 1000 * (delayS ?? DEFAULT_DELAYS_S.get(code) ?? DEFAULT_DELAY_S),
+      threshold: fitting.find(({ threshold }) => threshold !== null)?.threshold ?? null,
+    };
+    byCode.set(code, setting);
+    return setting;
+  };
+}

@@ -1,0 +1,69 @@
+import type { Command } from "commander";
+import { WEEKDAYS, type Weekday } from "../../api/contract/alert-words.ts";
+import type { OffHours } from "../../api/contract/alerts.ts";
+import { choice, idOf, secondsOrNone, several } from "../arguments.ts";
+import { defineCommand, type Invocation, withHub } from "../define.ts";
+import { duration } from "../terminal/format.ts";
+import type { Columns } from "../terminal/output.ts";
+
+interface AddOptions {
+  days?: Weekday[];
+  timeZone?: string;
+  boot?: number;
+}
+
+const COLUMNS: Columns<OffHours> = {
+  ID: (hours) => hours.id,
+  TAG: (hours) => hours.tag,
+  FROM: (hours) => hours.from,
+  TO: (hours) => hours.to,
+  DAYS: (hours) => hours.days.join(","),
+  "TIME ZONE": (hours) => hours.time_zone,
+  "TO BOOT": (hours) => duration(hours.boot_s * 1000),
+};
+
+const weekdays = (text: string, earlier?: Weekday[]): Weekday[] =>
+  several(text, earlier).map(choice(WEEKDAYS));
+
+export function addOffHours(alerts: Command): void {
+  const offHours = defineCommand(alerts, {
+    usage: "off-hours",
+    summary: "List, add and remove the hours in which a tag's nodes are expected to be off",
+    examples: ["alerts off-hours"],
+  }).action(withHub(list));
+  defineCommand(offHours, {
+    usage: "add <TAG> <FROM> <TO>",
+    summary: "Raise no alerts for a tag between two times of day",
+    examples: [
+      "alerts off-hours add classroom 17:00 07:30 --time-zone Europe/Berlin",
+      "alerts off-hours add classroom 00:00 00:00 --days sat,sun",
+    ],
+  })
+    .option("--days <DAYS>", "the days on which the hours begin, such as mon,tue (default: all)", weekdays)
+    .option("--time-zone <ZONE>", "such as Europe/Berlin (default: the hub's)")
+    .option("--boot <TIME>", "time to boot afterwards (default: 5m)", secondsOrNone)
+    .action(withHub(add));
+  defineCommand(offHours, {
+    usage: "remove <ID>",
+    summary: "Remove expected-off hours",
+    examples: ["alerts off-hours remove 2"],
+  }).action(withHub(remove));
+}
+
+async function list({ hub, out }: Invocation<unknown>): Promise<void> {
+  out.list(await hub.list("GET /alerts/off-hours", {}), COLUMNS, "No tag has expected-off hours.");
+}
+
+async function add({ hub, out, options, args }: Invocation<AddOptions>): Promise<void> {
+  const [tag = "", from = "", to = ""] = args;
+  const hours = await hub.call("POST /alerts/off-hours", {
+    body: { tag, from, to, days: options.days, time_zone: options.timeZone, boot_s: options.boot },
+  });
+  out.result(hours, () => out.table([hours], COLUMNS));
+}
+
+async function remove({ hub, out, args }: Invocation<unknown>): Promise<void> {
+  const id = idOf(args[0], "alerts off-hours");
+  await hub.call("DELETE /alerts/off-hours/:id", { params: { id } });
+  out.result({ id }, () => out.line(`Removed off-hours ${id}.`));
+}

@@ -1,0 +1,97 @@
+import type { VNode } from "preact";
+import { WEEKDAYS } from "../../api/contract/alert-words.ts";
+import type { AlertRule } from "../../api/contract/alerts.ts";
+import { type Closable, FormDialog } from "../components/dialog.tsx";
+import { CheckField, NumberField, TextField } from "../components/fields.tsx";
+import type { FormValues } from "../components/form.tsx";
+import { useHub } from "../hooks/use-hub.ts";
+
+export function RuleDialog({ rule, onClose }: Closable & { rule?: AlertRule }): VNode {
+  const hub = useHub();
+  const submit = ({ text, number, checked }: FormValues): Promise<void> =>
+    hub.write("PUT", "/alerts/rules", {
+      code: rule?.code ?? text("code"),
+      tag: rule ? rule.tag : text("tag").trim() || null,
+      enabled: checked("enabled"),
+      delay_s: number("delay_s"),
+      threshold: number("threshold"),
+    });
+  const title = rule ? `Change the rule for ${rule.code}` : "Set a rule";
+  return (
+    <FormDialog title={title} submitLabel="Save" onSubmit={submit} onClose={onClose}>
+      {!rule && (
+        <div class="field-row">
+          <TextField
+            label="Code"
+            name="code"
+            required
+            initial="offline"
+            hint="offline, a warning's code, or * for all."
+          />
+          <TextField label="Tag" name="tag" hint="Empty for all nodes." />
+        </div>
+      )}
+      <div class="field-row">
+        <NumberField
+          label="Delay in seconds"
+          name="delay_s"
+          min={0}
+          initial={rule?.delay_s?.toString()}
+          placeholder="Inherited"
+        />
+        <NumberField
+          label="Threshold"
+          name="threshold"
+          min={1}
+          initial={rule?.threshold?.toString()}
+          placeholder="Inherited"
+          hint="°C for overheating, % for disk_full."
+        />
+      </div>
+      <CheckField label="Raise alerts" name="enabled" checked={rule?.enabled ?? true} />
+    </FormDialog>
+  );
+}
+
+export function OffHoursDialog({ onClose }: Closable): VNode {
+  const hub = useHub();
+  const submit = ({ text, number, checked }: FormValues): Promise<void> =>
+    hub.write("POST", "/alerts/off-hours", {
+      tag: text("tag").trim(),
+      from: text("from"),
+      to: text("to"),
+      days: WEEKDAYS.filter(checked),
+      time_zone: text("time_zone"),
+      boot_s: number("boot_s"),
+    });
+  return (
+    <FormDialog title="Add expected-off hours" submitLabel="Add" onSubmit={submit} onClose={onClose}>
+      <TextField label="Tag" name="tag" required placeholder="classroom" />
+      <div class="field-row">
+        <TextField label="From" name="from" required initial="18:00" />
+        <TextField
+          label="Until"
+          name="to"
+          required
+          initial="07:00"
+          hint="00:00 until 00:00 is a whole day."
+        />
+      </div>
+      <p>The days on which the hours begin:</p>
+      <div class="actions">
+        {WEEKDAYS.map((day) => (
+          <CheckField key={day} label={day} name={day} checked />
+        ))}
+      </div>
+      <div class="field-row">
+        <TextField
+          label="Time zone"
+          name="time_zone"
+          required
+          initial={Intl.DateTimeFormat().resolvedOptions().timeZone}
+        />
+        <NumberField label="Seconds to boot afterwards" name="boot_s" min={0} placeholder="300" />
+      </div>
+    </FormDialog>
+  );
+}

@@ -1,0 +1,68 @@
+import type { VNode } from "preact";
+import type { Alert } from "../../api/contract/alerts.ts";
+import { AlertRules, OffHoursList } from "../components/alert-policy.tsx";
+import { EmptyState } from "../components/empty-state.tsx";
+import { NameList } from "../components/name-list.tsx";
+import { Notifiers } from "../components/notifiers.tsx";
+import { PageHeader } from "../components/page-header.tsx";
+import { RelativeTime } from "../components/relative-time.tsx";
+import { Status } from "../components/status.tsx";
+import { type Columns, PagedTable } from "../components/table.tsx";
+import { formatCount } from "../format.ts";
+import { useIdentity } from "../hooks/use-hub.ts";
+import { SLOW_POLL_MS, usePagedList } from "../hooks/use-resource.ts";
+import type { State } from "../labels.ts";
+import { isAdmin } from "../permissions.ts";
+
+const PAGE_SIZE = 10;
+
+const STATES: Record<Alert["state"], State> = {
+  firing: { label: "Firing", tone: "bad" },
+  resolved: { label: "Resolved", tone: "good" },
+};
+
+function AlertCell({ state, summary, message, nodes, affected_count }: Alert): VNode {
+  const recovered = nodes.length - affected_count;
+  return (
+    <div>
+      <strong>{summary}</strong>
+      {state === "firing" && (
+        <div class="muted">
+          {message} {recovered > 0 && `${formatCount(recovered)} recovered so far.`}
+        </div>
+      )}
+    </div>
+  );
+}
+
+function NodesCell({ nodes, node_ids }: Alert): VNode {
+  if (nodes.length === 1) return <a href={`/nodes/${node_ids[0]}`}>{nodes[0]}</a>;
+  return <NameList nodes={nodes.map((name, id) => ({ id, name }))} />;
+}
+
+const COLUMNS: Columns<Alert> = {
+  Alert: (alert) => <AlertCell {...alert} />,
+  State: ({ state }) => <Status state={STATES[state]} />,
+  Nodes: (alert) => <NodesCell {...alert} />,
+  Began: ({ started_at }) => <RelativeTime time={started_at} />,
+  Ended: ({ resolved_at }) => resolved_at && <RelativeTime time={resolved_at} />,
+};
+
+export function AlertsPage(): VNode {
+  const user = useIdentity();
+  const list = usePagedList<Alert>("/alerts", { limit: PAGE_SIZE }, SLOW_POLL_MS);
+  const empty = (
+    <EmptyState title="No alerts">
+      <p>A Pi that goes offline or has a warning appears here.</p>
+    </EmptyState>
+  );
+  return (
+    <>
+      <PageHeader title="Alerts" />
+      <PagedTable columns={COLUMNS} list={list} empty={empty} />
+      {isAdmin(user) && <Notifiers />}
+      <AlertRules />
+      <OffHoursList />
+    </>
+  );
+}
