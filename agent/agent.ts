@@ -8,6 +8,7 @@ import type { Logger } from "../shared/log.ts";
 import { type Mdns, startMdns } from "../shared/mdns/index.ts";
 import { nodeInfo } from "../shared/node-info.ts";
 import type { ServiceManager } from "../shared/service-manager.ts";
+import { turnedOffBy } from "../shared/switches.ts";
 import { VERSION } from "../shared/version.ts";
 import { announce } from "./announcement.ts";
 import { DiskJournal } from "./commands/disk-journal.ts";
@@ -94,6 +95,7 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
       sysroot,
       dataDir,
       inventoryBundle,
+      turnedOff: turnedOffBy(values),
       clock,
     });
     const updater = new Updater({ distDir: dirname(inventoryBundle), clock, log });

@@ -3,6 +3,7 @@ import { readHardware } from "../shared/board/hardware.ts";
 import { type Clock, every } from "../shared/clock.ts";
 import type { Hardware } from "../shared/hardware.ts";
 import type { Metrics } from "../shared/protocol/agent-messages.ts";
+import type { Switch } from "../shared/switches.ts";
 import { VERSION } from "../shared/version.ts";
 import { MAX_NAME_LENGTH } from "../shared/vocabulary.ts";
 import type { Machine, MachineFacts } from "./link/link-deps.ts";
@@ -24,6 +25,7 @@ export interface LocalMachineOptions {
   sysroot: string;
   dataDir: string;
   inventoryBundle: string;
+  turnedOff: Switch[];
   clock: Clock;
 }
 
@@ -38,7 +40,13 @@ export class LocalMachine implements Machine {
     const { agentPort, hardware, bootId, sysroot } = options;
     this.bootId = bootId;
     this.metrics = createMetricsProbe(sysroot);
-    this.current = { agent_port: agentPort, agent_version: VERSION, hardware, ...this.changeableFacts() };
+    this.current = {
+      agent_port: agentPort,
+      agent_version: VERSION,
+      hardware,
+      turned_off: options.turnedOff,
+      ...this.changeableFacts(),
+    };
   }
 
   facts(): MachineFacts {

@@ -12,6 +12,7 @@ import {
   type Reader,
   repeatable,
   setting,
+  toggle,
 } from "../shared/settings/index.ts";
 import { DEFAULT_AGENT_PORT } from "../shared/vocabulary.ts";
 import { parseJoinToken } from "./identity/join-token.ts";
@@ -43,6 +44,10 @@ const TABLE = {
     read: existingDirectory,
     default: "/",
   }),
+  commands: toggle({ description: "refuse every job, update and terminal from the hub", default: true }),
+  terminal: toggle({ description: "refuse terminals", default: true }),
+  logs: toggle({ description: "refuse to show the journal", default: true }),
+  gpio: toggle({ description: "refuse to read or drive GPIO pins", default: true }),
 };
 
 export const agentSettings = defineSettings("pi-agent", TABLE);

@@ -90,6 +90,11 @@ export class CommandRunner {
     });
   }
 
+  /** Fails a command without starting it. One that began earlier keeps its own result. */
+  refuse(id: string, reason: string): void {
+    if (!this.knows(id)) this.conclude(id, this.hold(id), withoutExitCode("failed", reason), null);
+  }
+
   cancel(id: string): void {
     const outcome = withoutExitCode("cancelled", "The command was cancelled.");
     if (this.knows(id)) this.held.get(id)?.stop.abort(outcome);

@@ -1,10 +1,9 @@
 import type { Duplex } from "node:stream";
-import type { Logger } from "../../shared/log.ts";
-import { OutputStreamParams } from "../../shared/protocol/commands.ts";
-import type { HubMessage } from "../../shared/protocol/hub-messages.ts";
+import type { Command, HubMessage } from "../../shared/protocol/hub-messages.ts";
 import { StreamMux, type StreamWire } from "../../shared/protocol/streams.ts";
-import { TransferStreamParams } from "../../shared/protocol/transfer.ts";
-import type { CommandRunner } from "../commands/runner.ts";
+import { type Switch, whyTurnedOff } from "../../shared/switches.ts";
+import { serveOutput, serveTransfer } from "../commands/streams.ts";
+import type { LinkDeps } from "./link-deps.ts";
 
 /** What a hub may ask only of a node that it has approved. */
 export type Order = Exclude<
@@ -12,12 +11,23 @@ export type Order = Exclude<
   { type: "greeting" | "welcome" | "refused" | "redirect" | "members" | "trust_update" }
 >;
 
+interface StreamKind {
+  /** The owner's switch that must be on. Null for what only reports. */
+  needs: Switch | null;
+  /** Throwing, or destroying the stream with an error, refuses it with that reason. */
+  serve(stream: Duplex, params: unknown, deps: LinkDeps): void;
+}
+
+const STREAM_KINDS: Record<string, StreamKind> = {
+  output: { needs: null, serve: serveOutput },
+  transfer: { needs: "commands", serve: serveTransfer },
+};
+
 export interface DispatcherDeps {
   /** Whether the hub is verified and has approved this node. */
   authorised(): boolean;
   wire: StreamWire;
-  commands: CommandRunner;
-  log: Logger;
+  link: LinkDeps;
 }
 
 /** The one door from a link to the machine, so that each new command or stream is guarded by default. */
@@ -31,10 +41,10 @@ export class Dispatcher {
   }
 
   dispatch(order: Order | Buffer): void {
-    const { authorised, commands } = this.deps;
-    if (!authorised()) this.decline(order);
+    const { commands } = this.deps.link;
+    if (!this.deps.authorised()) this.decline(order);
     else if (Buffer.isBuffer(order)) this.streams.receiveBinary(order);
-    else if (order.type === "command") commands.start(order);
+    else if (order.type === "command") this.startCommand(order);
     else if (order.type === "cancel") commands.cancel(order.command_id);
     else if (order.type === "result_ack") commands.forget(order.command_id);
     else this.streams.receiveMessage(order);
@@ -46,31 +56,29 @@ export class Dispatcher {
 
   private decline(order: Order | Buffer): void {
     if (Buffer.isBuffer(order)) return;
-    this.deps.log.warn("Ignored an order, since this node is not approved", { type: order.type });
+    this.deps.link.log.warn("Ignored an order, since this node is not approved", { type: order.type });
     if (order.type !== "stream_open") return;
     const reason = "this node is not approved";
     this.deps.wire.sendMessage({ type: "stream_reset", stream: order.stream, reason });
   }
 
-  private serveStream(stream: Duplex, kind: string, params: unknown): void {
-    if (kind === "output") this.serveOutput(stream, params);
-    else if (kind === "transfer") this.serveTransfer(stream, params);
-    else throw new Error(`this agent has no stream of the kind "${kind}"`);
+  private startCommand(command: Command): void {
+    const { commands } = this.deps.link;
+    const refusal = this.ownersRefusal("commands");
+    if (refusal) commands.refuse(command.command_id, refusal);
+    else commands.start(command);
   }
 
-  private serveTransfer(stream: Duplex, params: unknown): void {
-    const parsed = TransferStreamParams.safeParse(params);
-    const transfer = parsed.success && this.deps.commands.transferOf(parsed.data.command_id);
-    if (!transfer) throw new Error("this agent does not hold that command");
-    transfer.attach(stream);
+  private serveStream(stream: Duplex, name: string, params: unknown): void {
+    const kind = Object.hasOwn(STREAM_KINDS, name) ? STREAM_KINDS[name] : undefined;
+    if (!kind) throw new Error(`this agent has no stream of the kind "${name}"`);
+    const refusal = kind.needs && this.ownersRefusal(kind.needs);
+    if (refusal) throw new Error(refusal);
+    kind.serve(stream, params, this.deps.link);
   }
 
-  private serveOutput(stream: Duplex, params: unknown): void {
-    const parsed = OutputStreamParams.safeParse(params);
-    if (!parsed.success) throw new Error("an output stream needs a command_id and a channel");
-    const output = this.deps.commands.outputOf(parsed.data.command_id);
-    if (!output) throw new Error("this agent does not hold that command");
-    // The hub writes nothing, but the stream closes only once its end has been read.
-    output[parsed.data.channel].copyTo(stream.resume());
+  /** Read from the facts, so that what the agent reports is what it enforces. */
+  private ownersRefusal(wanted: Switch): string | null {
+    return whyTurnedOff(this.deps.link.machine.facts().turned_off, wanted);
   }
 }

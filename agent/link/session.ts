@@ -47,8 +47,7 @@ export class Session {
         sendMessage: (message) => this.send(message),
         sendBinary: (frame) => connection.socket.send(frame),
       },
-      commands: deps.commands,
-      log: deps.log,
+      link: deps,
     });
   }
 

@@ -23,7 +23,7 @@ import {
 import { isPowerKind } from "./kinds.ts";
 import { Progress } from "./progress.ts";
 import { nextStep } from "./rollout.ts";
-import { exclusionOf, SKIPPED_OFFLINE, unsupported } from "./targets.ts";
+import { exclusionOf, refusedByOwner, SKIPPED_OFFLINE, unsupported } from "./targets.ts";
 import type { CargoSource } from "./transfers.ts";
 
 const TICK_MS = 1000;
@@ -268,7 +268,8 @@ export class Dispatcher {
     if (isPowerKind(job.kind) && isInherited)
       return { status: "skipped", message: "The hub restarted first, and a power job never fires late." };
     const isSkipped = isPowerKind(job.kind) && !links.linkTo(nodeId);
-    return exclusionOf(store, job, nodeId) ?? (isSkipped ? SKIPPED_OFFLINE : null);
+    const refusal = job.on_hub ? null : refusedByOwner(store.get(nodeRecords, nodeId));
+    return exclusionOf(store, job, nodeId) ?? (isSkipped ? SKIPPED_OFFLINE : refusal);
   }
 
   /** Without a link, the hub carries the target out itself. */

@@ -1,3 +1,4 @@
+import { whyTurnedOff } from "../../shared/switches.ts";
 import type { Targets } from "../api/contract/jobs.ts";
 import { Refusal } from "../errors.ts";
 import {
@@ -58,9 +59,15 @@ export const SKIPPED_OFFLINE: Ending = {
   message: "The node was offline, and a power job never waits for one.",
 };
 
-/** Null if the node's agent knows the kind. */
+/** Null unless the node's owner has turned commands off. */
+export function refusedByOwner(node: NodeRecord | undefined): Ending | null {
+  const message = whyTurnedOff(node?.turned_off, "commands");
+  return message ? { status: "failed", message } : null;
+}
+
+/** Null if the node's agent knows the kind, and may run it. */
 export function unsupported(node: NodeRecord, kind: string): Ending | null {
-  if (node.command_kinds.includes(kind)) return null;
+  if (node.command_kinds.includes(kind)) return refusedByOwner(node);
   return { status: "failed", message: `The agent on this node cannot run "${kind}" jobs. Update the agent.` };
 }
 

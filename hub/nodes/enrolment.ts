@@ -142,8 +142,15 @@ export class Enrolment {
   }
 
   private withFacts(reader: Reader, node: NodeRecord, facts: Facts): NodeRecord {
-    const { agent_version, agent_port, command_kinds, warnings, inventory = node.inventory } = facts;
-    const withAgent = { ...node, agent_version, agent_port, command_kinds, warnings, inventory };
+    const {
+      agent_version,
+      agent_port,
+      command_kinds,
+      turned_off,
+      warnings,
+      inventory = node.inventory,
+    } = facts;
+    const withAgent = { ...node, agent_version, agent_port, command_kinds, turned_off, warnings, inventory };
     // The hub describes its own machine.
     if (node.id === this.deps.localId) return withAgent;
     const described = withHardware(reader, withReportedName(reader, withAgent, facts.name), facts.hardware);

@@ -49,6 +49,8 @@ export interface NodeRecord {
   inventory: Inventory | null;
   warnings: NodeWarning[];
   command_kinds: string[];
+  /** By its owner, in the agent's settings. */
+  turned_off?: string[];
   /** The agent's key. Null until an agent has dialled in as this node. */
   public_key: string | null;
   key_fingerprint: string | null;

@@ -53,6 +53,7 @@ export class NodeViews {
       cluster_id: clusterIdOf(node),
       metrics: liveness.presenceOf(node.id)?.metrics ?? null,
       warnings: this.warningsOf(node),
+      turned_off: node.turned_off ?? [],
       provisioning: node.provisioning ? withoutToken(node.provisioning) : null,
       ssh_fingerprint: node.ssh_host_key?.fingerprint ?? null,
       own_hub_url: node.own_hub ? hubUrlOf(node.ip_address, node.own_hub.port) : null,

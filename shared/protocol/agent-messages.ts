@@ -36,6 +36,8 @@ export const Facts = z.object({
   agent_port: z.int().check(z.minimum(0), z.maximum(65535)),
   agent_version: word,
   command_kinds: z.array(word).check(z.maxLength(64)),
+  /** The switches that the owner has turned off. Left out by agents that have none. */
+  turned_off: z.optional(z.array(word).check(z.maxLength(16))),
   hardware: Hardware,
   /** Left out until it has been gathered; the hub then keeps what it had. */
   inventory: z.optional(Inventory),

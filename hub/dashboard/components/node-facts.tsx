@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { SWITCH_LABELS, SWITCHES } from "../../../shared/switches.ts";
 import type { Node } from "../../api/contract/nodes.ts";
 import { formatBytes } from "../format.ts";
 import { useClusters } from "../hooks/use-clusters.ts";
@@ -41,6 +42,7 @@ export function HardwareFacts({ node }: { node: Node }): VNode {
 
 export function FleetFacts({ node }: { node: Node }): VNode {
   const cluster = useClusters().find(({ id }) => id === node.cluster_id);
+  const turnedOff = SWITCHES.filter((name) => node.turned_off.includes(name));
   return (
     <Facts
       facts={{
@@ -52,6 +54,7 @@ export function FleetFacts({ node }: { node: Node }): VNode {
         Tags: node.tags.length > 0 && <TagLinks tags={node.tags} />,
         "Controller version": node.controller_version,
         "Agent version": node.agent_version,
+        "Turned off by its owner": turnedOff.map((name) => SWITCH_LABELS[name]).join(", "),
         Heartbeat: hasAgent(node) && `Every ${node.heartbeat_interval_s} s`,
         "Last seen": node.last_seen && <RelativeTime time={node.last_seen} />,
         "First seen": <RelativeTime time={node.discovered_at} />,

@@ -1,0 +1,24 @@
+/** What a Pi's owner can turn off in the agent's settings. Each is the setting's key too. */
+export const SWITCHES = ["commands", "terminal", "logs", "gpio"] as const;
+export type Switch = (typeof SWITCHES)[number];
+
+export const SWITCH_LABELS: Record<Switch, string> = {
+  commands: "commands",
+  terminal: "the terminal",
+  logs: "logs",
+  gpio: "GPIO",
+};
+
+/** A terminal runs commands, so it goes off with them. */
+export function turnedOffBy(settings: Record<Switch, boolean>): Switch[] {
+  const isOn = { ...settings, terminal: settings.terminal && settings.commands };
+  return SWITCHES.filter((name) => !isOn[name]);
+}
+
+/** Why `wanted` is refused, or null if it is on. */
+export function whyTurnedOff(turnedOff: readonly string[] | undefined, wanted: Switch): string | null {
+  if (!turnedOff?.includes(wanted)) return null;
+  const cause = wanted === "terminal" && turnedOff.includes("commands") ? "commands" : wanted;
+  const consequence = cause === wanted ? "" : ", and with them the terminal";
+  return `This node's owner has turned off ${SWITCH_LABELS[cause]}${consequence}. To allow it, set "${cause}: true" in the agent's settings on the node, and restart the agent.`;
+}
