@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import type { Identity } from "../api/contract/access.ts";
+import { NODE_TABS } from "./node-tabs.ts";
 import { AccountPage } from "./pages/account.tsx";
 import { AlertsPage } from "./pages/alerts.tsx";
 import { ApiTokensPage } from "./pages/api-tokens.tsx";
@@ -21,10 +22,15 @@ import { TemplatesPage } from "./pages/templates.tsx";
 import { UsersPage } from "./pages/users.tsx";
 import { isAdmin } from "./permissions.ts";
 
+const ID_SEGMENT = /\/(\d+)(?=\/|$)/;
+
 const ROUTES: Record<string, (id: number) => VNode> = {
   "/": () => <NodesPage />,
   "/nodes": () => <NodesPage />,
   "/nodes/:id": (id) => <NodePage id={id} />,
+  ...Object.fromEntries(
+    NODE_TABS.map((tab) => [`/nodes/:id/${tab.name}`, (id: number) => <NodePage id={id} tab={tab} />]),
+  ),
   "/jobs": () => <JobsPage />,
   "/jobs/:id": (id) => <JobPage id={id} />,
   "/files": () => <FilesPage />,
@@ -45,8 +51,8 @@ const ROUTES: Record<string, (id: number) => VNode> = {
 };
 
 export function pageAt(path: string, user: Identity): VNode {
-  const id = /\/(\d+)$/.exec(path)?.[1];
-  const page = ROUTES[path.replace(/\/\d+$/, "/:id")];
+  const id = ID_SEGMENT.exec(path)?.[1];
+  const page = ROUTES[path.replace(ID_SEGMENT, "/:id")];
   if (!page) return <NotFoundPage reason="Nothing lives at this address." />;
   if (path.startsWith("/admin/") && !isAdmin(user)) return <NotFoundPage reason="This page is for admins." />;
   return page(Number(id));

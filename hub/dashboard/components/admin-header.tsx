@@ -1,6 +1,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useLocation } from "../hooks/use-location.tsx";
 import { PageHeader } from "./page-header.tsx";
+import { Tabs } from "./tabs.tsx";
 
 const TABS: Record<string, string> = {
   "/admin/users": "Users",
@@ -14,13 +15,7 @@ export function AdminHeader({ children }: { children?: ComponentChildren }): VNo
   const { path } = useLocation();
   return (
     <>
-      <nav class="tabs" aria-label="Admin">
-        {Object.entries(TABS).map(([href, label]) => (
-          <a key={href} href={href} aria-current={href === path ? "page" : undefined}>
-            {label}
-          </a>
-        ))}
-      </nav>
+      <Tabs label="Admin" tabs={TABS} />
       <PageHeader title={TABS[path] ?? "Admin"}>{children}</PageHeader>
     </>
   );

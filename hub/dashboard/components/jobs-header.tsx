@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useLocation } from "../hooks/use-location.tsx";
 import { PageHeader } from "./page-header.tsx";
+import { Tabs } from "./tabs.tsx";
 
 const TABS: Record<string, string> = {
   "/jobs": "History",
@@ -9,16 +9,9 @@ const TABS: Record<string, string> = {
 };
 
 export function JobsHeader({ title, children }: { title: string; children?: ComponentChildren }): VNode {
-  const { path } = useLocation();
   return (
     <>
-      <nav class="tabs" aria-label="Jobs">
-        {Object.entries(TABS).map(([href, label]) => (
-          <a key={href} href={href} aria-current={href === path ? "page" : undefined}>
-            {label}
-          </a>
-        ))}
-      </nav>
+      <Tabs label="Jobs" tabs={TABS} />
       <PageHeader title={title}>{children}</PageHeader>
     </>
   );

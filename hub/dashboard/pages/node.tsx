@@ -3,6 +3,7 @@ import type { Job } from "../../api/contract/jobs.ts";
 import type { Node } from "../../api/contract/nodes.ts";
 import { PROVISION_TYPES } from "../../api/contract/provision-steps.ts";
 import { NodeTemplates } from "../automation/node-templates.tsx";
+import { EmptyState } from "../components/empty-state.tsx";
 import { Icon } from "../components/icon.tsx";
 import { JOB_COLUMNS } from "../components/job-columns.tsx";
 import { Loaded } from "../components/loaded.tsx";
@@ -15,6 +16,7 @@ import { ProvisionNotices } from "../components/provision-progress.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
 import { Status } from "../components/status.tsx";
 import { Table } from "../components/table.tsx";
+import { Tabs } from "../components/tabs.tsx";
 import { ApproveDialog } from "../dialogs/approve.tsx";
 import { ConfigureNodeDialog } from "../dialogs/configure-node.tsx";
 import { ProvisionDialog } from "../dialogs/provision.tsx";
@@ -27,6 +29,7 @@ import { useIdentity } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
 import { useItem, useList } from "../hooks/use-resource.ts";
 import { nodeState, warningTitle } from "../labels.ts";
+import { NODE_TABS, type NodeTab } from "../node-tabs.ts";
 import {
   awaitsApproval,
   hasAgent,
@@ -39,7 +42,7 @@ import {
 } from "../permissions.ts";
 import { NotFoundPage } from "./not-found.tsx";
 
-export function NodePage({ id }: { id: number }): VNode {
+export function NodePage({ id, tab }: { id: number; tab?: NodeTab }): VNode {
   const resource = useItem<Node>(`/nodes/${id}`);
   if (resource.error?.status === 404)
     return <NotFoundPage reason="There is no such node. It may have been removed or replaced." />;
@@ -49,22 +52,49 @@ export function NodePage({ id }: { id: number }): VNode {
         <>
           <NodeHeader node={node} />
           <NodeNotices node={node} />
-          {node.metrics && <NodeMetrics metrics={node.metrics} />}
-          <div class="columns">
-            <section class="card">
-              <h2>Hardware</h2>
-              <HardwareFacts node={node} />
-            </section>
-            <section class="card">
-              <h2>In the fleet</h2>
-              <FleetFacts node={node} />
-            </section>
-          </div>
-          <NodeTemplates nodeId={node.id} />
-          <RecentJobs nodeId={node.id} />
+          <NodeTabs node={node} />
+          {tab ? <TabContent node={node} tab={tab} /> : <Overview node={node} />}
         </>
       )}
     </Loaded>
+  );
+}
+
+function NodeTabs({ node }: { node: Node }): VNode | null {
+  const user = useIdentity();
+  const offered = NODE_TABS.filter((tab) => tab.isOffered(node, user));
+  if (offered.length === 0) return null;
+  const base = `/nodes/${node.id}`;
+  const others = Object.fromEntries(offered.map(({ name, label }) => [`${base}/${name}`, label]));
+  return <Tabs label="Node" tabs={{ [base]: "Overview", ...others }} />;
+}
+
+function TabContent({ node, tab }: { node: Node; tab: NodeTab }): VNode {
+  if (tab.isOffered(node, useIdentity())) return <tab.Content node={node} />;
+  return (
+    <EmptyState title={`${tab.label}: not available`}>
+      <p>This node has no approved agent, or your role does not allow it.</p>
+    </EmptyState>
+  );
+}
+
+function Overview({ node }: { node: Node }): VNode {
+  return (
+    <>
+      {node.metrics && <NodeMetrics metrics={node.metrics} />}
+      <div class="columns">
+        <section class="card">
+          <h2>Hardware</h2>
+          <HardwareFacts node={node} />
+        </section>
+        <section class="card">
+          <h2>In the fleet</h2>
+          <FleetFacts node={node} />
+        </section>
+      </div>
+      <NodeTemplates nodeId={node.id} />
+      <RecentJobs nodeId={node.id} />
+    </>
   );
 }
 

@@ -1,0 +1,14 @@
+import type { VNode } from "preact";
+import type { Identity } from "../api/contract/access.ts";
+import type { Node } from "../api/contract/nodes.ts";
+
+export interface NodeTab {
+  /** The tab is at /nodes/ID/NAME. */
+  name: string;
+  label: string;
+  isOffered(node: Node, user: Identity): boolean;
+  Content(props: { node: Node }): VNode;
+}
+
+/** The node page's tabs after the overview, in order. */
+export const NODE_TABS: NodeTab[] = [];
