@@ -10,10 +10,11 @@ import {
   type RolloutOptions,
   type TargetOptions,
 } from "../rollout-options.ts";
+import type { Fields } from "../saved-document.ts";
 import { rolloutOf, splitAtDashes, targetsOf } from "../start-job.ts";
 import { findTemplate } from "../templates/find-template.ts";
 import { uploadSource } from "../templates/save-template.ts";
-import { type Fields, StepDocument } from "../templates/step-document.ts";
+import { StepDocument } from "../templates/step-document.ts";
 
 type Body = InputOf<"POST /schedules">["body"];
 

@@ -5,7 +5,8 @@ import { Refused } from "../client/hub-client.ts";
 import type { DataOf, InputOf } from "../client/routes.ts";
 import type { Invocation } from "../define.ts";
 import { uploadFile } from "../file-transfer.ts";
-import { type Fields, StepDocument } from "./step-document.ts";
+import type { Fields } from "../saved-document.ts";
+import { StepDocument } from "./step-document.ts";
 
 type Deps = Pick<Invocation<unknown>, "hub" | "out">;
 
