@@ -7,7 +7,7 @@ import { Refusal } from "../errors.ts";
 import type { Reader } from "../store/collection.ts";
 import type { Store } from "../store/store.ts";
 import { counters } from "../store/transaction.ts";
-import { endpointFrom, secretKey } from "./channels/endpoint.ts";
+import { endpointFrom, secretKey, withAddressesOfUrl } from "./channels/endpoint.ts";
 import { send } from "./channels/send.ts";
 import { type NotifierRecord, notices, notifierRecords } from "./records.ts";
 import { testAlert } from "./wording.ts";
@@ -22,8 +22,9 @@ export class Notifiers {
     return pageOf(this.deps.store.all(notifierRecords), query, this.view);
   }
 
-  async add(actor: Actor, wanted: NewNotifier): Promise<Notifier> {
+  async add(actor: Actor, given: NewNotifier): Promise<Notifier> {
     const { store, audit, clock } = this.deps;
+    const wanted = withAddressesOfUrl(given);
     const { kind, to } = wanted;
     const endpoint = endpointFrom(wanted);
     const added = await store.transact((tx) => {

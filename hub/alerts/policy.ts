@@ -1,4 +1,5 @@
-import { WEEKDAYS } from "../api/contract/alert-words.ts";
+import { nearest } from "../../shared/settings/nearest.ts";
+import { ANY_CODE, WEEKDAYS } from "../api/contract/alert-words.ts";
 import type { AlertRule, NewAlertRule, NewOffHours, OffHours } from "../api/contract/alerts.ts";
 import { type Page, type PageQuery, pageOf } from "../api/contract/route.ts";
 import type { Actor, Audit } from "../auth/audit.ts";
@@ -21,6 +22,7 @@ export class Policy {
 
   /** Replaces the rule that has the same code and tag. */
   async setRule(actor: Actor, wanted: NewAlertRule): Promise<AlertRule> {
+    checkCode(wanted.code);
     checkThreshold(wanted);
     return this.deps.store.transact((tx) => {
       const rules = tx.all(alertRules);
@@ -77,6 +79,16 @@ export class Policy {
       this.deps.audit.record(tx, actor, "off_hours.delete", `off_hours:${id}`, { tag: hours.tag });
     });
   }
+}
+
+/** Agents may know codes that this hub does not, so only what looks like a slip is refused. */
+function checkCode(code: string): void {
+  const known = builtInRules().map((rule) => rule.code);
+  if (known.includes(code)) return;
+  const plain = code.toLowerCase().replace(/[\s-]+/g, "_");
+  const meant = plain === "all" ? ANY_CODE : (nearest(plain, known, 2) ?? plain);
+  if (meant !== code)
+    throw new Refusal("bad_request", `No alert has the code "${code}". Did you mean "${meant}"?`);
 }
 
 function checkThreshold({ code, threshold }: NewAlertRule): void {

@@ -38,6 +38,7 @@ test("an owner sets up alerts, and watches one fire and resolve", async () => {
 
   await pi.stop();
   await expectText(rowOf(page, "porch"), "Firing");
+  await expectText(page.getByRole("navigation", { name: "Main" }), "1 firing");
   pi.start();
   await expectText(rowOf(page, "porch"), "Resolved");
   await expect.poll(webhook.heard).toEqual(["firing test", "firing offline porch", "resolved offline porch"]);

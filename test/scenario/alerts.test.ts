@@ -8,8 +8,7 @@ test("a Pi that dies is announced once by webhook and email, and resolved once a
   let hub = await startHub();
   await hub.api.data("POST", "/notifiers", {
     kind: "email",
-    url: `smtp://${smtp.host}`,
-    to: ["ada@fleet.test"],
+    url: `smtp://${smtp.host}?to=ada+pis@fleet.test`,
   });
   const created = await hub.api.request("POST", "/notifiers", {
     kind: "webhook",
@@ -36,6 +35,8 @@ test("a Pi that dies is announced once by webhook and email, and resolved once a
   await expect
     .poll(() => smtp.mails.map(({ headers }) => /^Subject: (.*)/m.exec(headers)?.[1]))
     .toEqual(["Alert: porch went offline", "Resolved: porch went offline"]);
+
+  expect(smtp.mails[0]?.to).toEqual(["ada+pis@fleet.test"]);
 
   const shown = [created.text, await hub.api.list("/notifiers"), await hub.api.list("/audit"), firstLog];
   expect(JSON.stringify(shown)).not.toContain("hush");
@@ -66,12 +67,12 @@ test("the command line manages notifiers, rules and off-hours", async () => {
   expect(await json("alerts rules set overheating --tag shed --delay 0 --threshold 70")).toEqual(rule);
   expect((await hub.cli("alerts", "rules")).stdout).toMatch(/overheating +shed +on +none +70 °C/);
   expect(await json("alerts rules remove 1")).toEqual({ id: 1 });
-  const hours = await json("alerts off-hours add class 17:00 07:30 --days sun,mon --boot 10m");
+  const hours = await json("alerts off-hours add class 17:00 7:30 --days Sat-Mon,wed --boot 10m");
   expect(hours).toMatchObject({
     tag: "class",
     from: "17:00",
     to: "07:30",
-    days: ["mon", "sun"],
+    days: ["mon", "wed", "sat", "sun"],
     boot_s: 600,
   });
   expect(await json("alerts --state firing")).toEqual([]);

@@ -1,5 +1,5 @@
 import { isPrintable } from "../../../shared/text.ts";
-import type { Alert, NewNotifier } from "../../api/contract/alerts.ts";
+import { type Alert, Mailbox, type NewNotifier } from "../../api/contract/alerts.ts";
 import { Refusal } from "../../errors.ts";
 import type { NotifierRecord } from "../records.ts";
 
@@ -28,6 +28,20 @@ const EXAMPLES = {
   ntfy: "https://ntfy.example.org/TOPIC",
   email: "smtp://mail.example.org:587",
 };
+
+/** Moves the `to` and `from` of a URL like `smtp://HOST?to=ada@example.org` to their fields. */
+export function withAddressesOfUrl(wanted: NewNotifier): NewNotifier {
+  if (wanted.kind !== "email" || !URL.canParse(wanted.url)) return wanted;
+  // In an address, a plus is no space.
+  const query = new URLSearchParams(new URL(wanted.url).search.replaceAll("+", "%2B"));
+  if ([...query.keys()].some((key) => key !== "to" && key !== "from"))
+    refuse("A mail server's url takes only `to` and `from` after the ?. Remove the rest.");
+  const to = [...new Set([...wanted.to, ...query.getAll("to").flatMap((list) => list.split(","))])];
+  const from = wanted.from ?? query.get("from") ?? undefined;
+  if (!Mailbox.array().safeParse(from === undefined ? to : [...to, from]).success)
+    refuse("The url's `to` and `from` must be bare addresses, like ada@example.org.");
+  return { ...wanted, to, from };
+}
 
 export function endpointFrom({
   kind,

@@ -49,7 +49,11 @@ export const AlertRule = z.object({
 });
 export type AlertRule = z.infer<typeof AlertRule>;
 
-const TimeOfDay = z.string().regex(/^([01]\d|2[0-3]):[0-5]\d$/, "must be a time of day, like 07:30");
+const TimeOfDay = z
+  .string()
+  .trim()
+  .overwrite((time) => (time === "24:00" ? "00:00" : time.replace(/^\d:/, "0$&")))
+  .regex(/^([01]\d|2[0-3]):[0-5]\d$/, "must be a time of day, like 07:30");
 
 export const NewOffHours = z.strictObject({
   tag: Tag,
@@ -76,7 +80,7 @@ export const OffHours = z.object({
 });
 export type OffHours = z.infer<typeof OffHours>;
 
-const Mailbox = z
+export const Mailbox = z
   .string()
   .max(254)
   .regex(/^[\w.!#$%&'*+/=?^`{|}~-]+@[\w.-]+$/, "must be a bare address, like ada@example.org");
@@ -91,7 +95,7 @@ export const NewNotifier = z.strictObject({
   token: Credential.regex(/^[!-~]+$/, "must be ASCII without spaces")
     .optional()
     .describe("Sent as a bearer token."),
-  to: z.array(Mailbox).max(20).default([]).describe("Required for email."),
+  to: z.array(Mailbox).max(20).default([]).describe("Required for email, here or as `?to=` in the URL."),
   from: Mailbox.optional().describe("The first of `to`, if left out."),
 });
 export type NewNotifier = z.infer<typeof NewNotifier>;

@@ -23,7 +23,15 @@ const COLUMNS: Columns<OffHours> = {
 };
 
 const weekdays = (text: string, earlier?: Weekday[]): Weekday[] =>
-  several(text, earlier).map(choice(WEEKDAYS));
+  several(text.toLowerCase(), earlier).flatMap(daysIn);
+
+/** `sat`, or a range that may cross the week's end, such as `fri-mon`. */
+function daysIn(range: string): Weekday[] {
+  const [first = "", last = first] = range.split(/-(.*)/);
+  const start = WEEKDAYS.indexOf(choice(WEEKDAYS)(first));
+  const fromFirst = [...WEEKDAYS.slice(start), ...WEEKDAYS.slice(0, start)];
+  return fromFirst.slice(0, fromFirst.indexOf(choice(WEEKDAYS)(last)) + 1);
+}
 
 export function addOffHours(alerts: Command): void {
   const offHours = defineCommand(alerts, {
@@ -39,7 +47,11 @@ export function addOffHours(alerts: Command): void {
       "alerts off-hours add classroom 00:00 00:00 --days sat,sun",
     ],
   })
-    .option("--days <DAYS>", "the days on which the hours begin, such as mon,tue (default: all)", weekdays)
+    .option(
+      "--days <DAYS>",
+      "the days on which the hours begin, such as mon-fri or sat,sun (default: all)",
+      weekdays,
+    )
     .option("--time-zone <ZONE>", "such as Europe/Berlin (default: the hub's)")
     .option("--boot <TIME>", "time to boot afterwards (default: 5m)", secondsOrNone)
     .action(withHub(add));

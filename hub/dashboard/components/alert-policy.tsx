@@ -14,6 +14,9 @@ import { type Columns, Table } from "./table.tsx";
 
 const ALL = { limit: 1000 };
 
+/** A rule for `*` would outrank the other defaults too, so this default has no Change. */
+const isLastResort = ({ id, code }: AlertRule): boolean => id === null && code === ANY_CODE;
+
 function delayText({ enabled, delay_s }: AlertRule): string {
   if (!enabled) return "Never";
   if (delay_s === null) return "Inherited";
@@ -46,19 +49,21 @@ export function AlertRules(): VNode {
     Threshold: ({ code, threshold }) => threshold && thresholdText(code, threshold),
     Actions: (rule) =>
       mayEdit &&
-      rule.id && (
+      !isLastResort(rule) && (
         <div class="actions">
           <button type="button" class="small" onClick={() => edit(rule)}>
             Change
           </button>
-          <button type="button" class="small" onClick={() => remove(rule)}>
-            Remove
-          </button>
+          {rule.id && (
+            <button type="button" class="small" onClick={() => remove(rule)}>
+              Remove
+            </button>
+          )}
         </div>
       ),
   };
   return (
-    <section aria-label="Rules">
+    <section class="stack" aria-label="Rules">
       <div class="section-header">
         <h2>Rules</h2>
         {mayEdit && (
@@ -94,7 +99,7 @@ export function OffHoursList(): VNode {
     ));
   const columns: Columns<OffHours> = {
     Tag: ({ tag }) => <TagLinks tags={[tag]} />,
-    Hours: ({ from, to }) => `${from} to ${to}`,
+    Hours: ({ from, to }) => (from === "00:00" && to === from ? "All day" : `${from} to ${to}`),
     Days: ({ days }) => (days.length === WEEKDAYS.length ? "Every day" : days.join(", ")),
     "Time zone": ({ time_zone }) => time_zone,
     "Time to boot": ({ boot_s }) => formatSeconds(boot_s),
@@ -106,7 +111,7 @@ export function OffHoursList(): VNode {
       ),
   };
   return (
-    <section aria-label="Expected-off hours">
+    <section class="stack" aria-label="Expected-off hours">
       <div class="section-header">
         <h2>Expected-off hours</h2>
         {mayEdit && (

@@ -11,6 +11,7 @@ import { useList } from "../hooks/use-resource.ts";
 import { Loaded } from "./loaded.tsx";
 import { Notice } from "./notice.tsx";
 import { RelativeTime } from "./relative-time.tsx";
+import { Status } from "./status.tsx";
 import { type Columns, Table } from "./table.tsx";
 
 export function Notifiers(): VNode {
@@ -36,7 +37,13 @@ export function Notifiers(): VNode {
     Kind: ({ kind, to }) => NOTIFIER_LABELS[kind] + (to.length > 0 ? ` to ${to.join(", ")}` : ""),
     Waiting: ({ pending }) => formatCount(pending),
     "Last sent": ({ last_sent_at }) => last_sent_at && <RelativeTime time={last_sent_at} />,
-    "Last error": ({ last_error }) => last_error,
+    "Last error": ({ last_error }) =>
+      last_error && (
+        <>
+          <Status state={{ label: "Failing", tone: "bad" }} />
+          <div class="muted">{last_error}</div>
+        </>
+      ),
     Actions: (notifier) => (
       <div class="actions">
         <button
@@ -54,7 +61,7 @@ export function Notifiers(): VNode {
     ),
   };
   return (
-    <section aria-label="Notifiers">
+    <section class="stack" aria-label="Notifiers">
       <div class="section-header">
         <h2>Notifiers</h2>
         <div class="actions">

@@ -3,11 +3,17 @@ import { JumpDialog } from "../dialogs/jump.tsx";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { useIdentity } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
+import { SLOW_POLL_MS, useList } from "../hooks/use-resource.ts";
 import { useSignalEffect } from "../hooks/use-signal-effect.ts";
 import { isAdmin } from "../permissions.ts";
 import { Icon } from "./icon.tsx";
 
 const PAGES_UNDER_JOBS = ["files", "schedules", "templates", "template-runs"];
+
+function FiringCount(): VNode | null {
+  const count = useList("/alerts", { state: "firing", limit: 1 }, SLOW_POLL_MS).value?.total;
+  return count ? <span class="badge warn">{count} firing</span> : null;
+}
 
 export function TopBar(): VNode {
   const user = useIdentity();
@@ -41,6 +47,7 @@ export function TopBar(): VNode {
         </a>
         <a href="/alerts" aria-current={current("alerts")}>
           Alerts
+          <FiringCount />
         </a>
         <a href="/clusters" aria-current={current("clusters")}>
           Clusters

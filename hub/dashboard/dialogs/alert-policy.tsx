@@ -43,7 +43,7 @@ export function RuleDialog({ rule, onClose }: Closable & { rule?: AlertRule }): 
           label="Threshold"
           name="threshold"
           min={1}
-          initial={rule?.threshold?.toString()}
+          initial={rule?.id ? rule.threshold?.toString() : undefined}
           placeholder="Inherited"
           hint="°C for overheating, % for disk_full."
         />
@@ -78,7 +78,7 @@ export function OffHoursDialog({ onClose }: Closable): VNode {
         />
       </div>
       <p>The days on which the hours begin:</p>
-      <div class="actions">
+      <div class="section-header">
         {WEEKDAYS.map((day) => (
           <CheckField key={day} label={day} name={day} checked />
         ))}

@@ -109,6 +109,17 @@ test("tags set delays and thresholds, and turn alerts off", async () => {
   await expect(bench.setRule({ code: "disk_full", threshold: 101 })).rejects.toThrow("100 at most");
 });
 
+test.each([
+  ["ofline", "offline"],
+  ["Disk full", "disk_full"],
+  ["some-new-code", "some_new_code"],
+  ["all", "*"],
+])("a rule for %j would never apply, and is refused", async (code, meant) => {
+  const bench = new AlertBench();
+  await expect(bench.setRule({ code })).rejects.toThrow(`Did you mean "${meant}"?`);
+  await expect(bench.setRule({ code: meant })).resolves.toBeUndefined();
+});
+
 test("maintenance raises nothing, and maintenance or removal ends an incident", async () => {
   const bench = new AlertBench();
   const ids = [await bench.add("a"), await bench.add("b"), await bench.add("c", { maintenance: true })];

@@ -129,6 +129,8 @@ test.each([
   [{ kind: "ntfy", url: "http://127.0.0.1" }, "names no topic"],
   [{ kind: "email", url: "smtp://127.0.0.1" }, "needs a recipient"],
   [{ kind: "email", url: "smtp://127.0.0.1", to: ["a@b.test\r\nBcc: c@d.test"] }, "bare address"],
+  [{ kind: "email", url: "smtp://127.0.0.1?to=a@b.test%0d%0aBcc:c@d.test" }, "bare addresses"],
+  [{ kind: "email", url: "smtp://127.0.0.1?to=a@b.test&secure=true" }, "takes only"],
   [{ kind: "webhook", url: "http://a:100%@127.0.0.1" }, "stray %"],
 ])("a notifier that cannot work is refused: %j", async (notifier, remedy) => {
   await expect(new AlertBench().addNotifier(notifier)).rejects.toThrow(remedy);
