@@ -9,7 +9,6 @@ import { reachableHost } from "./addresses.ts";
 import { Alerts } from "./alerts/alerts.ts";
 import { ALERT_COLLECTIONS } from "./alerts/records.ts";
 import { addAlertRoutes } from "./api/routes/alerts.ts";
-import { addClusterRoutes } from "./api/routes/clusters.ts";
 import { addJobRoutes } from "./api/routes/jobs.ts";
 import { addNodeTransferRoutes } from "./api/routes/node-transfer.ts";
 import { addNodeRoutes } from "./api/routes/nodes.ts";
@@ -18,7 +17,7 @@ import { createApi } from "./api/server.ts";
 import { THE_HUB } from "./auth/audit.ts";
 import { AUTH_COLLECTIONS, openAuth } from "./auth/auth.ts";
 import { readOwnCertificate } from "./certificates.ts";
-import { CLUSTER_COLLECTIONS, Clusters } from "./clusters/clusters.ts";
+import { CLUSTER_COLLECTIONS } from "./clusters/cluster-record.ts";
 import { dataPaths } from "./data-dir.ts";
 import { scanSchedules } from "./discovery/scan/schedules.ts";
 import { Gateway } from "./gateway/gateway.ts";
@@ -35,6 +34,7 @@ import { agentUpdateCargo } from "./provisioning/agent-update.ts";
 import { Serving } from "./serving.ts";
 import type { ServerSettings, SettingSources } from "./settings.ts";
 import { AUTOMATION_COLLECTIONS, assembleAutomation } from "./start-automation.ts";
+import { assembleClusters } from "./start-clusters.ts";
 import { assembleDiscovery } from "./start-discovery.ts";
 import { assembleProvisioning } from "./start-provisioning.ts";
 import { openStorage, type Storage } from "./store/storage.ts";
@@ -118,8 +118,6 @@ async function assemble(
   });
 
   const jobs = new Jobs({ store, blobs, audit, links: gateway, clock, log });
-  const clusters = new Clusters({ store, clock, log });
-  await clusters.open();
   const alerts = new Alerts({ store, audit, liveness, views, links: gateway, clock, log });
 
   const reachableUrl = (): string =>
@@ -156,7 +154,8 @@ async function assemble(
   jobs.addCargo("update_agent", agentUpdateCargo(distDir));
   addNodeTransferRoutes(api, { store, audit, views, clock });
   addJobRoutes(api, jobs);
-  addClusterRoutes(api, clusters);
+  const clusters = assembleClusters({ api, store, audit, jobs, alerts, links: gateway, clock, log });
+  await clusters.open();
   addAlertRoutes(api, alerts);
   const port = (): number => serving.port;
   const discovery = assembleDiscovery({

@@ -4,7 +4,7 @@ import type { Logger } from "../../shared/log.ts";
 import type { Audit } from "../auth/audit.ts";
 import type { AgentLinks } from "../gateway/agent-links.ts";
 import type { Liveness } from "../nodes/liveness.ts";
-import { isManaged, nodeRecords } from "../nodes/node-record.ts";
+import { isManaged, type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
 import type { NodeViews } from "../nodes/node-views.ts";
 import type { Store } from "../store/store.ts";
 import { Absences } from "./absences.ts";
@@ -59,6 +59,17 @@ export class Alerts {
     this.deps.store.watch(openIncidents, signal, (_after, _before, key) => listener(Number(key)));
   }
 
+  /** Whether a node may be away: the hub has just started, it was told to go down, or these are its off-hours. */
+  excuses(): (node: NodeRecord) => boolean {
+    const { store, liveness, clock } = this.deps;
+    const tagsOff = this.calendar.tagsOff(store.all(offHoursRecords), clock.now());
+    return (node) =>
+      liveness.isExcused(node.id) ||
+      this.absences.isExpected(node.id) ||
+      node.provisioning?.running === true ||
+      node.tags.some((tag) => tagsOff.has(tag));
+  }
+
   private async keepJudging(signal: AbortSignal): Promise<void> {
     const { store, clock } = this.deps;
     let timers = noTimers();
@@ -79,9 +90,9 @@ export class Alerts {
   }
 
   private observe(): Map<number, Observation> {
-    const { store, liveness, views, clock } = this.deps;
+    const { store, liveness, views } = this.deps;
     const settingsFor = compileRules(store.all(alertRules));
-    const tagsOff = this.calendar.tagsOff(store.all(offHoursRecords), clock.now());
+    const isExcused = this.excuses();
     const nodes = new Map<number, Observation>();
     for (const node of store.all(nodeRecords)) {
       if (!isManaged(node) || node.maintenance) continue;
@@ -90,11 +101,7 @@ export class Alerts {
         connected: presence?.connected ?? false,
         metrics: presence?.metrics ?? null,
         warnings: views.warningsOf(node),
-        excused:
-          liveness.isExcused(node.id) ||
-          this.absences.isExpected(node.id) ||
-          node.provisioning?.running === true ||
-          node.tags.some((tag) => tagsOff.has(tag)),
+        excused: isExcused(node),
         settings: settingsFor(node.tags),
       });
     }

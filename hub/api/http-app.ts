@@ -2,7 +2,7 @@ import { type FastifyInstance, type FastifyRequest, fastify } from "fastify";
 import type { Logger } from "../../shared/log.ts";
 import type { Route } from "./contract/route.ts";
 import { sendError } from "./errors.ts";
-import { MAX_BODY_BYTES, parseBody } from "./input.ts";
+import { MAX_BODY_BYTES, parseBody, parseDocument } from "./input.ts";
 
 // No Strict-Transport-Security: it would forbid the exception that a browser needs for the fleet CA.
 const SECURITY_HEADERS = {
@@ -34,11 +34,10 @@ export function createHttpApp(log: Logger, trustedProxies: readonly string[]): F
       sendError(log, error, request, reply.headers(SECURITY_HEADERS)),
   });
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser("*", { parseAs: "buffer" }, async (request: FastifyRequest, bytes: Buffer) =>
-    (request.routeOptions.config as Partial<Route>).consumes
-      ? bytes
-      : parseBody(request.headers["content-type"], bytes),
-  );
+  app.addContentTypeParser("*", { parseAs: "buffer" }, async (request: FastifyRequest, bytes: Buffer) => {
+    const { consumes, document } = request.routeOptions.config as Partial<Route>;
+    return consumes ? bytes : (document ? parseDocument : parseBody)(request.headers["content-type"], bytes);
+  });
   app.setErrorHandler((error, request, reply) => sendError(log, error, request, reply));
   app.addHook("onRequest", (_request, reply, done) => {
     reply.headers(SECURITY_HEADERS);

@@ -1,4 +1,5 @@
 import type * as z from "zod";
+import { decodeText } from "../../shared/decode-text.ts";
 import { Refusal } from "../errors.ts";
 import { HttpRefusal } from "./errors.ts";
 
@@ -6,6 +7,7 @@ export const MAX_BODY_BYTES = 1024 * 1024;
 const MAX_FAULTS_NAMED = 5;
 const MAX_FAULT_LENGTH = 400;
 const JSON_TYPE = /^application\/([\w.-]+\+)?json\s*(;|$)/i;
+const YAML_TYPE = /^(application|text)\/([\w.-]+\+|x-)?ya?ml\s*(;|$)/i;
 
 /** Undefined for an empty body, whatever its type. */
 export function parseBody(contentType: string | undefined, bytes: Buffer): unknown {
@@ -27,19 +29,51 @@ export function parseBody(contentType: string | undefined, bytes: Buffer): unkno
   }
 }
 
+/** JSON or YAML. In YAML, a key without a value counts as absent. */
+export async function parseDocument(contentType: string | undefined, bytes: Buffer): Promise<unknown> {
+  if (bytes.length === 0 || JSON_TYPE.test(contentType ?? "")) return parseBody(contentType, bytes);
+  if (!YAML_TYPE.test(contentType ?? ""))
+    throw new HttpRefusal(
+      415,
+      "The body must be sent as JSON or YAML. With curl, use --data-binary and -H 'Content-Type: application/yaml'.",
+    );
+  const { parse, YAMLParseError } = await import("yaml");
+  try {
+    return parse(decodeText(bytes).text, (_key, value) => value ?? undefined, {
+      logLevel: "error",
+      merge: true,
+    });
+  } catch (error) {
+    // The parser's own message quotes the body, which may hold a kubeconfig.
+    const line = error instanceof YAMLParseError ? error.linePos?.[0].line : undefined;
+    throw new Refusal(
+      "bad_request",
+      `The body is not one valid YAML document${line ? `, at line ${line}` : ""}. Check its indentation and quotes, and use no tabs.`,
+    );
+  }
+}
+
 /** A form sends `status=` for a filter that is not set. */
 export function withoutBlanks(query: unknown): object {
   return Object.fromEntries(Object.entries(query ?? {}).filter(([, value]) => value !== ""));
 }
 
-export function validate(part: "path" | "query" | "body", schema: z.ZodType, input: unknown): unknown {
+export function validate(
+  part: "path" | "query" | "body",
+  schema: z.ZodType,
+  input: unknown,
+  isDocument = false,
+): unknown {
   const result = schema.safeParse(input, { error: explain });
   if (result.success) return result.data;
   const faults = result.error.issues
     .slice(0, MAX_FAULTS_NAMED)
     .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message))
     .map((fault) => (fault.length > MAX_FAULT_LENGTH ? `${fault.slice(0, MAX_FAULT_LENGTH)}…` : fault));
-  throw new Refusal("bad_request", `The ${part} is not valid. ${faults.join("; ")}.`);
+  throw new Refusal(
+    isDocument ? "unprocessable" : "bad_request",
+    `The ${part} is not valid. ${faults.join("; ")}.`,
+  );
 }
 
 const TYPE_NAMES: Record<string, string> = {

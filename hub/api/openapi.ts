@@ -43,7 +43,10 @@ function operationOf(route: Route): object {
     ...(access === "open" && { security: [] }),
     parameters: [...parametersOf("path", params), ...parametersOf("query", query)],
     ...(body && {
-      requestBody: { required: !body.safeParse({}).success, content: json(schemaOf(body, "input")) },
+      requestBody: {
+        required: !body.safeParse({}).success,
+        content: bodyTypes(route, schemaOf(body, "input")),
+      },
     }),
     ...(route.consumes && { requestBody: { required: true, content: { [route.consumes]: {} } } }),
     responses: {
@@ -68,5 +71,10 @@ function schemaOf(schema: z.ZodType, io: "input" | "output"): z.core.JSONSchema.
   const { $schema: _, ...described } = z.toJSONSchema(schema, { io, unrepresentable: "any" });
   return described;
 }
+
+const bodyTypes = ({ document }: Route, schema: object): object => ({
+  ...json(schema),
+  ...(document && { "application/yaml": { schema } }),
+});
 
 const json = (schema: object): object => ({ "application/json": { schema } });

@@ -57,7 +57,7 @@ export function createApi(options: ApiOptions): Api {
       method: route.method,
       url: fullPath(route),
       bodyLimit: route.maxBodyBytes,
-      config: { consumes: route.consumes },
+      config: { consumes: route.consumes, document: route.document },
       onRequest: async (request) => {
         assertSameOrigin(request, publicUrl);
         if (access !== "open") admit(auth, request.headers, access);
@@ -68,7 +68,8 @@ export function createApi(options: ApiOptions): Api {
         const call = {
           params: params && validate("path", params, request.params),
           query: query && validate("query", query, withoutBlanks(request.query)),
-          body: body && validate("body", body, request.body === undefined ? {} : request.body),
+          body:
+            body && validate("body", body, request.body === undefined ? {} : request.body, route.document),
           actor: caller?.identity,
           session: caller?.session,
           isStillAdmitted: () => identityIfAny(auth, request.headers)?.role === caller?.identity.role,

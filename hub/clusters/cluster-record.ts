@@ -1,5 +1,7 @@
-import type { Cluster, Condition } from "../api/contract/clusters.ts";
-import type { Collection } from "../store/collection.ts";
+import type { ClusterSpec, Condition, Discovery } from "../api/contract/clusters.ts";
+import { Refusal } from "../errors.ts";
+import { type Claim, type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
+import type { Collection, Reader } from "../store/collection.ts";
 
 /** The members, their summary and the phase are derived, and never stored. */
 export interface ClusterRecord {
@@ -8,10 +10,15 @@ export interface ClusterRecord {
   /** Counts the changes to `spec`. */
   generation: number;
   created_at: string;
-  spec: Cluster["spec"];
+  spec: ClusterSpec;
   conditions: Condition[];
   /** When `Ready` last became true. */
   last_ready_at: string | null;
+  /** The names of the controllers that an admin has listed as `members`. */
+  allowed_controllers?: string[];
+  /** The ids of consents that were given, and are not yet used. */
+  consents?: string[];
+  deleting?: { force: boolean };
 }
 
 export const clusterRecords: Collection<ClusterRecord, "name"> = {
@@ -19,3 +26,32 @@ export const clusterRecords: Collection<ClusterRecord, "name"> = {
   kept: "memory",
   indexes: { name: (cluster) => [cluster.name.toLowerCase()] },
 };
+
+/** What a Kubernetes API last told, by cluster. `at` is when that last differed. */
+export const discoveries: Collection<{ at: string; discovery: Discovery }> = {
+  name: "cluster_discoveries",
+  kept: "memory",
+};
+
+export const CLUSTER_COLLECTIONS: readonly Collection<unknown>[] = [clusterRecords, discoveries];
+
+export const clusterNamed = (reader: Reader, name: string): ClusterRecord | undefined =>
+  reader.find(clusterRecords, "name", name.toLowerCase())[0];
+
+export function existingCluster(reader: Reader, idOrName: string | number): ClusterRecord {
+  const cluster = reader.get(clusterRecords, idOrName) ?? clusterNamed(reader, String(idOrName));
+  if (cluster) return cluster;
+  throw new Refusal("not_found", `There is no cluster "${idOrName}". See \`pi-controller cluster status\`.`);
+}
+
+/** Also for a cluster of another hub, or one that was made again, whose id may be the same. */
+export const lifelongNameOf = ({ name, created_at }: ClusterRecord): string => `${name} of ${created_at}`;
+
+export type ClaimedNode = NodeRecord & { claim: Claim };
+
+/** In the order of their ids. */
+export const claimedNodes = (reader: Reader, clusterId: number): ClaimedNode[] =>
+  reader
+    .find(nodeRecords, "claimed_by", String(clusterId))
+    .filter((node): node is ClaimedNode => node.claim !== undefined)
+    .sort((a, b) => a.id - b.id);

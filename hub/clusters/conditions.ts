@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Cluster, Condition } from "../api/contract/clusters.ts";
+import { DEFAULT_CLUSTER_ID } from "../api/contract/nodes.ts";
 import type { ClusterRecord } from "./cluster-record.ts";
 
 /** A condition as just observed, before it is compared with the stored one. */
@@ -29,14 +30,44 @@ export function withFindings(
 
 /** `Ready` sums up the other conditions. */
 export function readiness(findings: readonly Finding[], wasEverReady: boolean): Finding {
-  const unmet = findings.filter(({ status }) => status !== "True").map(({ type }) => type);
-  if (unmet.length === 0)
+  const pending = findings.filter(({ status }) => status !== "True").map(({ type }) => type);
+  if (pending.length === 0)
     return { type: "Ready", status: "True", reason: "Ready", message: "The cluster is ready" };
-  const reason = wasEverReady ? "InProgress" : "Bootstrapping";
-  return { type: "Ready", status: "False", reason, message: `Waiting for conditions: ${unmet.join(", ")}` };
+  const hasFailed = findings.some(({ reason }) => reason === "Error");
+  const reason = !wasEverReady ? "Bootstrapping" : hasFailed ? "Error" : "InProgress";
+  return { type: "Ready", status: "False", reason, message: `Waiting for conditions: ${pending.join(", ")}` };
 }
 
-export function phaseOf(conditions: readonly Finding[]): Cluster["status"]["phase"] {
-  if (!isTrue(conditions, "Discovered")) return "Discovering";
-  return isTrue(conditions, "Ready") ? "Ready" : "Degraded";
+export const hasPools = ({ id, spec }: ClusterRecord): boolean =>
+  id !== DEFAULT_CLUSTER_ID && spec.runtime !== "kubernetes";
+
+export function phaseOf(cluster: ClusterRecord): Cluster["status"]["phase"] {
+  const { conditions, deleting, last_ready_at } = cluster;
+  if (deleting) return "Deleting";
+  if (hasPools(cluster))
+    return isTrue(conditions, "Ready") ? "Ready" : last_ready_at ? "Degraded" : "Bootstrapping";
+  // `Healthy` outlasts a failed discovery, and so the phase does too.
+  const health = conditions.find(({ type }) => type === "Healthy")?.status ?? "Unknown";
+  return ({ True: "Ready", False: "Degraded", Unknown: "Discovering" } as const)[health];
+}
+
+export const met = (type: string, message: string): Finding => ({
+  type,
+  status: "True",
+  reason: "Ready",
+  message,
+});
+
+export const unmet = (type: string, message: string, hasFailed = false): Finding => ({
+  type,
+  status: "False",
+  reason: hasFailed ? "Error" : "InProgress",
+  message,
+});
+
+const MAX_NAMES_IN_MESSAGE = 5;
+
+export function someOf(names: readonly string[], separator = ", "): string {
+  const unnamed = names.length - MAX_NAMES_IN_MESSAGE;
+  return names.slice(0, MAX_NAMES_IN_MESSAGE).join(separator) + (unnamed > 0 ? ` and ${unnamed} more` : "");
 }

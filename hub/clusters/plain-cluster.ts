@@ -1,10 +1,8 @@
 import { counted } from "../../shared/text.ts";
-import type { Cluster } from "../api/contract/clusters.ts";
+import type { Discovery } from "../api/contract/clusters.ts";
 import type { NodeRecord } from "../nodes/node-record.ts";
-import type { Finding } from "./conditions.ts";
+import { type Finding, someOf } from "./conditions.ts";
 import { memoryQuantity } from "./quantity.ts";
-
-const MAX_NAMES_IN_MESSAGE = 5;
 
 /** All that a cluster of plain Pis, with no runtime, takes from a node. */
 export interface Member {
@@ -28,9 +26,12 @@ export function memberOf(node: NodeRecord): Member {
   };
 }
 
-export function observe(members: readonly Member[]): Finding[] {
+type Vitals = Pick<Member, "name" | "ready"> & { maintenance?: boolean };
+
+/** `Discovered` and `Healthy`. */
+export function observe(members: readonly Vitals[], whyEmpty = "No approved agent has joined"): Finding[] {
   if (members.length === 0) {
-    const nothing = { reason: "NoNodes", message: "No approved agent has joined" };
+    const nothing = { reason: "NoNodes", message: whyEmpty };
     return [
       { type: "Discovered", status: "False", ...nothing },
       { type: "Healthy", status: "Unknown", ...nothing },
@@ -40,23 +41,26 @@ export function observe(members: readonly Member[]): Finding[] {
   return [{ type: "Discovered", status: "True", reason: "DiscoverySucceeded", message }, health(members)];
 }
 
-function health(members: readonly Member[]): Finding {
+function health(members: readonly Vitals[]): Finding {
   const down = members.filter(({ ready, maintenance }) => !ready && !maintenance).map(({ name }) => name);
   if (down.length === 0) {
     const message = "Every node is ready or in maintenance";
     return { type: "Healthy", status: "True", reason: "AllNodesReady", message };
   }
-  const unnamed = down.length - MAX_NAMES_IN_MESSAGE;
-  const names = down.slice(0, MAX_NAMES_IN_MESSAGE).join(", ") + (unnamed > 0 ? ` and ${unnamed} more` : "");
-  const message = `${down.length} of ${counted(members.length, "node")} not ready: ${names}`;
+  const message = `${down.length} of ${counted(members.length, "node")} not ready: ${someOf(down)}`;
   return { type: "Healthy", status: "False", reason: "NodesNotReady", message };
 }
 
 /** No runtime reserves anything, so all of the capacity is allocatable. */
-export function summarise(members: readonly Member[]): Pick<Cluster["status"], "nodes" | "resourceSummary"> {
+export function summarise(members: readonly Member[]): Discovery {
   const cpu = String(members.reduce((sum, { cores }) => sum + cores, 0));
   const memory = memoryQuantity(members.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0n));
   return {
+    platform: null,
+    kubernetesVersion: null,
+    applicationCount: null,
+    addons: [],
+    namespaces: null,
     nodes: members.map(({ name, role, ready, cores, memoryBytes }) => {
       const capacity = { cpu: String(cores), memory: memoryQuantity(memoryBytes) };
       return { name, role, ready, capacity, allocatable: capacity };
@@ -68,6 +72,8 @@ export function summarise(members: readonly Member[]): Pick<Cluster["status"], "
       totalMemory: memory,
       allocatableCPU: cpu,
       allocatableMemory: memory,
+      totalPods: 0,
+      runningPods: 0,
     },
   };
 }

@@ -97,8 +97,10 @@ export function commandOf({ summary }: Job): string | null {
 
 export const PHASE_STATES: Record<Cluster["status"]["phase"], State> = {
   Discovering: { label: "Discovering", tone: "info" },
+  Bootstrapping: { label: "Bootstrapping", tone: "info" },
   Ready: { label: "Ready", tone: "good" },
   Degraded: { label: "Degraded", tone: "warn" },
+  Deleting: { label: "Deleting", tone: "info" },
 };
 
 /** `volatile_root` reads `Volatile root`. Agents may know codes that this hub does not. */

@@ -2,6 +2,7 @@ import type { Hardware, Inventory } from "../../shared/hardware.ts";
 import type { NodeWarning } from "../../shared/protocol/agent-messages.ts";
 import { DEFAULT_HEARTBEAT_INTERVAL_S } from "../../shared/protocol/constants.ts";
 import type { DiscoveryMethod, NodeRole, NodeStatus, NodeType } from "../../shared/vocabulary.ts";
+import type { MemberState } from "../api/contract/clusters.ts";
 import type { SshHostKey } from "../api/contract/discovery.ts";
 import { DEFAULT_CLUSTER_ID, type Provisioning } from "../api/contract/nodes.ts";
 import type { Collection, Reader } from "../store/collection.ts";
@@ -15,6 +16,25 @@ export interface OwnHub {
   fleet_fingerprint: string;
   /** The controller token that it holds. */
   join_token_id: number | null;
+}
+
+/** A node's place in the cluster that has claimed it. */
+export interface Claim {
+  pool: string;
+  control_plane: boolean;
+  state: MemberState;
+  /** A hash of what the pool asked of its members when this one was last compared with it. */
+  selector: string;
+  /** Someone put it there, so the pool's tags do not count, and it is the last to leave. */
+  assigned?: true;
+  /** Only an admin can let a cluster run anything beside a controller. */
+  on_controller?: true;
+  /** Set once it has passed the preflight checks. */
+  hostname?: string;
+  /** The runtime's version that it is to have. A rollout moves it. */
+  version?: string;
+  /** The latest. Without one, the cluster has put nothing on the node. */
+  step?: { key: string; description: string; job_id: number; attempt: number; earlier_failure?: string };
 }
 
 export interface NodeRecord {
@@ -60,6 +80,7 @@ export interface NodeRecord {
   tags: string[];
   /** The cluster that claimed it. Null leaves an approved agent in the default cluster. */
   claimed_by: number | null;
+  claim?: Claim;
   /** The nodes that it replaced, whose history is now its own. */
   former_ids: number[];
   /** The latest attempt. */
@@ -119,7 +140,16 @@ export function columnsOf(node: NodeRecord) {
 
 export const nodeRecords: Collection<
   NodeRecord,
-  "name" | "node_id" | "other_node_id" | "key" | "serial" | "mac" | "ip" | "join_token" | "group"
+  | "name"
+  | "node_id"
+  | "other_node_id"
+  | "key"
+  | "serial"
+  | "mac"
+  | "ip"
+  | "join_token"
+  | "group"
+  | "claimed_by"
 > = {
   name: "nodes",
   kept: "memory",
@@ -132,6 +162,7 @@ export const nodeRecords: Collection<
     mac: (node) => node.mac_addresses,
     ip: (node) => [node.ip_address],
     join_token: (node) => [node.provisioning?.join_token_id?.toString() ?? null],
+    claimed_by: (node) => [node.claimed_by?.toString() ?? null],
     group: (node) => [
       node.own_hub ? "own_hubs" : null,
       awaitsApproval(node) ? "pending" : null,

@@ -26,7 +26,8 @@ export function succeed(reader: Reader, node: NodeRecord, old: NodeRecord): Node
     role: old.role,
     maintenance: old.maintenance,
     heartbeat_interval_s: old.heartbeat_interval_s,
-    claimed_by: old.claimed_by,
+    claimed_by: old.claimed_by ?? node.claimed_by,
+    claim: old.claim ? { ...old.claim, on_controller: undefined, step: node.claim?.step } : node.claim,
     former_ids: [...old.former_ids, old.id, ...node.former_ids],
   };
 }

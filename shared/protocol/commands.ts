@@ -105,7 +105,7 @@ const HostnameParams = z.object({
   timeout_s: timeout(60),
 });
 
-const publicKey = matching(
+export const PublicKey = matching(
   /^(ssh|ecdsa|sk)-[\w@.-]+ AAAA[A-Za-z0-9+/]{40,}={0,2}( \P{Cc}*)?$/u,
   'must be one line of a public key file, such as "ssh-ed25519 AAAA... ada@laptop"',
 ).check(z.maxLength(8192));
@@ -114,7 +114,7 @@ const SshKeysParams = z.object({
   /** `set` also removes every other key. */
   action: z.enum(["add", "remove", "set"]),
   user: matching(/^[a-zA-Z_][\w.-]{0,31}$/, "must be a user's name"),
-  keys: z.array(publicKey).check(z.minLength(1), z.maxLength(100)),
+  keys: z.array(PublicKey).check(z.minLength(1), z.maxLength(100)),
   timeout_s: timeout(60),
 });
 

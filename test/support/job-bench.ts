@@ -2,7 +2,7 @@ import { Duplex } from "node:stream";
 import { expect } from "vitest";
 import { type Job, type JobResult, NewJob, ResultsQuery } from "../../hub/api/contract/jobs.ts";
 import { Audit, auditEntries } from "../../hub/auth/audit.ts";
-import { CLUSTER_COLLECTIONS } from "../../hub/clusters/clusters.ts";
+import { CLUSTER_COLLECTIONS } from "../../hub/clusters/cluster-record.ts";
 import { dataPaths } from "../../hub/data-dir.ts";
 import type { AgentLink, AgentLinks, AgentListener } from "../../hub/gateway/agent-links.ts";
 import { type Caller, JOB_COLLECTIONS, Jobs } from "../../hub/jobs/jobs.ts";

@@ -24,7 +24,7 @@ async function startClusters() {
     await aborted(AbortSignal.any([signal, state.debounce.signal]));
   };
   const clock = { ...bench.clock, now: () => Date.parse(state.now), sleep };
-  const clusters = new Clusters({ store: bench.store, clock, log: bench.log });
+  const clusters = new Clusters({ ...bench, links: bench, clock, runtimes: {}, excuses: () => () => false });
   await clusters.open();
   const stop = new AbortController();
   const running = clusters.run(stop.signal);
@@ -98,6 +98,8 @@ test("it sums up the approved agents that no other cluster has claimed", async (
     totalMemory: "4608Mi",
     allocatableCPU: "5",
     allocatableMemory: "4608Mi",
+    totalPods: 0,
+    runningPods: 0,
   });
 });
 

@@ -21,6 +21,8 @@ export interface Route {
   query?: z.ZodObject;
   /** A request without a body is read as `{}`. */
   body?: z.ZodType;
+  /** The body is one that people keep in a file: it may be YAML too, and a wrong field is a 422. */
+  document?: true;
   /** The media type of a body that is not JSON. The handler finds its bytes in `request.body`. */
   consumes?: string;
   /** 1 MB if left out. */

@@ -11,9 +11,23 @@ export function addClusterRoutes(api: Api, clusters: Clusters): void {
     const cluster = await clusters.get(params.id);
     return { data: query.nodes ? cluster : withoutNodes(cluster) };
   });
+  api.handle(clusterRoutes.create, async ({ actor, body }) => ({ data: await clusters.create(actor, body) }));
+  api.handle(clusterRoutes.update, async ({ actor, params, body }) => ({
+    data: await clusters.update(actor, params.id, body),
+  }));
+  api.handle(clusterRoutes.remove, ({ actor, params, query }) =>
+    clusters.remove(actor, params.id, query.force),
+  );
+  api.handle(clusterRoutes.assign, async ({ actor, params, body }) => ({
+    data: await clusters.assign(actor, params.id, body),
+  }));
 }
 
 const withoutNodes = (cluster: Cluster): Cluster => ({
   ...cluster,
-  status: { ...cluster.status, nodes: [] },
+  status: {
+    ...cluster.status,
+    nodes: [],
+    pools: cluster.status.pools.map((pool) => ({ ...pool, members: [] })),
+  },
 });

@@ -1,0 +1,172 @@
+import { isDeepStrictEqual } from "node:util";
+import { timestamp } from "../../shared/clock.ts";
+import type { ClusterChange, ClusterSpec, NewCluster } from "../api/contract/clusters.ts";
+import { DEFAULT_CLUSTER_ID } from "../api/contract/nodes.ts";
+import { Refusal } from "../errors.ts";
+import type { Caller } from "../jobs/access.ts";
+import { hostsController, nodeNamed } from "../nodes/node-record.ts";
+import type { Reader } from "../store/collection.ts";
+import type { Transaction } from "../store/transaction.ts";
+import {
+  type ClusterRecord,
+  claimedNodes,
+  clusterNamed,
+  clusterRecords,
+  existingCluster,
+} from "./cluster-record.ts";
+import { putSecret, secretOf } from "./cluster-secrets.ts";
+import type { ClusterDeps } from "./deps.ts";
+import { KUBECONFIG, managedRuntimeOf } from "./runtime.ts";
+import { faultsOf, refuseFaults } from "./spec-checks.ts";
+
+const MAX_CLUSTERS = 100;
+
+/** What people say that clusters should be. It only writes records, which the reconciler then follows. */
+export class Declarations {
+  constructor(private readonly deps: Pick<ClusterDeps, "store" | "audit" | "runtimes" | "clock">) {}
+
+  async create(caller: Caller, wanted: NewCluster): Promise<number> {
+    const { store, audit, runtimes } = this.deps;
+    await this.checkKubeconfig(wanted.spec);
+    return store.transact((tx) => {
+      const cluster = { ...this.drafted(tx, caller, wanted), id: tx.nextId(clusterRecords) };
+      tx.put(clusterRecords, cluster.id, cluster);
+      for (const [name, make] of Object.entries(managedRuntimeOf(runtimes, cluster.spec)?.secrets ?? {}))
+        putSecret(tx, cluster.id, name, make());
+      if (wanted.spec.kubeconfig) putSecret(tx, cluster.id, KUBECONFIG, wanted.spec.kubeconfig);
+      audit.record(tx, caller, "cluster.create", cluster.name, { runtime: cluster.spec.runtime });
+      return cluster.id;
+    });
+  }
+
+  async update(caller: Caller, idOrName: string, change: ClusterChange): Promise<number> {
+    await this.checkKubeconfig(change.spec);
+    return this.deps.store.transact(
+      (tx) => this.updateIn(tx, caller, existingCluster(tx, idOrName), change).id,
+    );
+  }
+
+  updateIn(tx: Transaction, caller: Caller, before: ClusterRecord, change: ClusterChange): ClusterRecord {
+    const after = this.changed(tx, caller, before, change);
+    if (after === before) return before;
+    tx.put(clusterRecords, after.id, after);
+    if (change.spec.kubeconfig) putSecret(tx, after.id, KUBECONFIG, change.spec.kubeconfig);
+    this.deps.audit.record(tx, caller, "cluster.update", after.name, { generation: after.generation });
+    return after;
+  }
+
+  /** The cluster as it would be, by its name. Nothing is written. */
+  async preview(caller: Caller, wanted: ClusterChange & NewCluster): Promise<ClusterRecord> {
+    const { store } = this.deps;
+    await this.checkKubeconfig(wanted.spec);
+    const before = clusterNamed(store, wanted.name);
+    return before ? this.changed(store, caller, before, wanted) : this.drafted(store, caller, wanted);
+  }
+
+  remove(caller: Caller, idOrName: string, force: boolean): Promise<number> {
+    return this.deps.store.transact((tx) => {
+      const cluster = existingCluster(tx, idOrName);
+      refuseUnlessChangeable(tx, caller, cluster);
+      if (cluster.deleting && (cluster.deleting.force || !force)) return cluster.id;
+      tx.put(clusterRecords, cluster.id, { ...cluster, deleting: { force } });
+      this.deps.audit.record(tx, caller, "cluster.delete", cluster.name, { force });
+      return cluster.id;
+    });
+  }
+
+  consent(caller: Caller, id: number, consentId: string): Promise<void> {
+    return this.deps.store.transact((tx) => {
+      const cluster = existingCluster(tx, id);
+      refuseUnlessChangeable(tx, caller, cluster);
+      tx.put(clusterRecords, id, { ...cluster, consents: [...new Set(cluster.consents).add(consentId)] });
+      this.deps.audit.record(tx, caller, "cluster.consent", cluster.name, { consent: consentId });
+    });
+  }
+
+  private async checkKubeconfig({ runtime, kubeconfig }: NewCluster["spec"]): Promise<void> {
+    if (kubeconfig === undefined) return;
+    if (runtime !== "kubernetes") refuseFaults(["spec.kubeconfig: is only for the runtime kubernetes"]);
+    await this.deps.runtimes.kubernetes?.checkKubeconfig(kubeconfig);
+  }
+
+  private drafted(reader: Reader, caller: Caller, wanted: NewCluster): ClusterRecord {
+    const { name } = wanted;
+    const { kubeconfig, ...spec } = wanted.spec;
+    refuseFaults(faultsOf(this.deps.runtimes, spec));
+    if (spec.runtime === "kubernetes" && !kubeconfig)
+      refuseFaults(["spec.kubeconfig: is required, as the text of a kubeconfig file"]);
+    const holder = clusterNamed(reader, name);
+    if (holder) {
+      const remedy = holder.deleting ? "Wait until it is deleted" : "Change that one";
+      throw new Refusal(
+        "conflict",
+        `There is a cluster "${holder.name}" already. ${remedy}, or use another name.`,
+      );
+    }
+    if (reader.all(clusterRecords).length >= MAX_CLUSTERS)
+      throw new Refusal("conflict", `The hub holds ${MAX_CLUSTERS} clusters at most. Delete one first.`);
+    return {
+      id: 0,
+      name,
+      generation: 1,
+      created_at: timestamp(this.deps.clock),
+      spec,
+      conditions: [],
+      last_ready_at: null,
+      allowed_controllers: controllersListed(reader, caller, spec),
+    };
+  }
+
+  /** The same record if nothing differs. */
+  private changed(
+    reader: Reader,
+    caller: Caller,
+    before: ClusterRecord,
+    change: ClusterChange,
+  ): ClusterRecord {
+    const { kubeconfig, ...spec } = change.spec;
+    refuseUnlessChangeable(reader, caller, before);
+    if (before.deleting)
+      throw new Refusal("conflict", `"${before.name}" is being deleted. Declare it again once it is gone.`);
+    if (change.generation !== undefined && change.generation !== before.generation)
+      throw new Refusal(
+        "conflict",
+        `"${before.name}" has changed since you read it. Read it again, and repeat your change.`,
+      );
+    if (change.name !== undefined && clusterNamed(reader, change.name)?.id !== before.id)
+      refuseFaults([`name: cannot change from ${before.name}`]);
+    refuseFaults(faultsOf(this.deps.runtimes, spec, before.spec));
+    const allowed_controllers = controllersListed(reader, caller, spec);
+    const isSame =
+      isDeepStrictEqual([spec, allowed_controllers], [before.spec, before.allowed_controllers]) &&
+      (kubeconfig === undefined || kubeconfig === secretOf(reader, before.id, KUBECONFIG));
+    return isSame ? before : { ...before, spec, allowed_controllers, generation: before.generation + 1 };
+  }
+}
+
+export const adminsOnly = (name: string): Refusal =>
+  new Refusal(
+    "forbidden",
+    `"${name}" hosts a controller, so only an admin may change a cluster with it. Ask an admin.`,
+  );
+
+function refuseUnlessChangeable(reader: Reader, caller: Caller, cluster: ClusterRecord): void {
+  if (cluster.id === DEFAULT_CLUSTER_ID)
+    throw new Refusal(
+      "conflict",
+      'The cluster "default" holds the Pis that no other has claimed, and is neither changed nor deleted. Declare another.',
+    );
+  const controller = claimedNodes(reader, cluster.id).find(({ claim }) => claim.on_controller);
+  if (controller && caller.role !== "admin") throw adminsOnly(controller.name);
+}
+
+function controllersListed(reader: Reader, caller: Caller, { runtime, nodes = [] }: ClusterSpec): string[] {
+  if (runtime === "none") return [];
+  const names = nodes
+    .flatMap(({ members = [] }) => members)
+    .flatMap((name) => nodeNamed(reader, name) ?? [])
+    .filter((node) => hostsController(reader, node))
+    .map(({ name }) => name);
+  if (names[0] && caller.role !== "admin") throw adminsOnly(names[0]);
+  return names;
+}
