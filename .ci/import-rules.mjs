@@ -15,7 +15,12 @@ const HUB_LAYERS = [
 const CONTRACT = "hub/api/contract/";
 const LEAVES = ["hub/errors.ts", "hub/data-dir.ts", "hub/cron.ts"];
 const CLI_MAY_IMPORT = ["hub/settings.ts", "hub/data-dir.ts"];
-const CLI_MAY_LOAD_LAZILY = ["hub/run-hub.ts", "hub/store/restore.ts", "hub/provisioning/card/prepare.ts"];
+const CLI_MAY_LOAD_LAZILY = [
+  "hub/run-hub.ts",
+  "hub/doctor.ts",
+  "hub/store/restore.ts",
+  "hub/provisioning/card/prepare.ts",
+];
 
 // Comments and other strings are matched too, only so that nothing inside them passes for an import.
 const TOKEN = new RegExp(

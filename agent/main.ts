@@ -61,6 +61,11 @@ async function reset(_options: unknown, command: Command): Promise<void> {
   console.log(`${values.data_dir} now holds no key and no pin. Restart the agent to enrol it as a new node.`);
 }
 
+async function doctor({ json }: { json?: boolean }, command: Command): Promise<void> {
+  const { runDoctor }: typeof import("./doctor/doctor.ts") = require(join(__dirname, "pi-agent-doctor.cjs"));
+  process.exitCode = await runDoctor(await loadAgentSettings(command), json === true);
+}
+
 for (const flag of LEAN_V8_FLAGS) setFlagsFromString(flag);
 
 const program = createProgram(
@@ -77,5 +82,10 @@ agentSettings
   .addOptions(program.command("reset"), ["data_dir"])
   .description("forget this agent's key and the fleet that it is pinned to")
   .action(reset);
+agentSettings
+  .addOptions(program.command("doctor"))
+  .description("look for set-up faults; give it the agent's own settings")
+  .option("--json", "print JSON")
+  .action(doctor);
 addInstallCommands(program, __dirname);
 void runProgram(program);

@@ -1,5 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 
+/** A clock that says less than this has not been set. */
+export const EARLIEST_REAL_TIME_MS = Date.UTC(2025, 0, 1);
+
 /** Time as a dependency, so that tests can move it. */
 export interface Clock {
   /** Wall time in milliseconds. On a Pi it may be years off, and may jump. */

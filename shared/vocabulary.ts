@@ -25,3 +25,6 @@ export const CARD_TOKEN_LIFETIME_S = 365 * 24 * 3600;
 
 export const DEFAULT_HUB_PORT = 8080;
 export const DEFAULT_AGENT_PORT = 9091;
+
+/** Between a node and its hub, before it is worth a warning. */
+export const MAX_CLOCK_SKEW_MS = 60_000;

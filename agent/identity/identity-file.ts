@@ -39,20 +39,26 @@ export class IdentityFile {
     this.copyPath = join(dataDir, "identity.copy.json");
   }
 
-  /** Null before the first start. Mends whichever copy is damaged or behind. */
-  async load(): Promise<IdentityRecord | null> {
+  /** `record` is null before the first start. `copies` are what each file holds. */
+  async read(): Promise<{ record: IdentityRecord | null; copies: (IdentityRecord | undefined)[] }> {
     const [first, second] = [await readCopy(this.path), await readCopy(this.copyPath)];
-    const record = first.record ?? second.record;
-    if (!record) {
-      const problem = first.problem ?? second.problem;
-      if (!problem) return null;
+    const record = first.record ?? second.record ?? null;
+    const problem = first.problem ?? second.problem;
+    if (!record && problem) {
       // Starting afresh would drop the pin, and trust whichever hub answers next.
       throw new UsageError(
         `Cannot read this agent's identity in ${this.dataDir}: ${problem}. Restore the file and check its owner, or run "pi-agent reset" and enrol again.`,
       );
     }
-    if (!first.record) this.log.warn("Using the identity's second copy", { unusable: this.path });
-    if (JSON.stringify(first.record) !== JSON.stringify(second.record)) {
+    return { record, copies: [first.record, second.record] };
+  }
+
+  /** Null before the first start. Mends whichever copy is damaged or behind. */
+  async load(): Promise<IdentityRecord | null> {
+    const { record, copies } = await this.read();
+    if (!record) return null;
+    if (!copies[0]) this.log.warn("Using the identity's second copy", { unusable: this.path });
+    if (JSON.stringify(copies[0]) !== JSON.stringify(copies[1])) {
       await this.save(record).catch((error) =>
         this.log.warn("Cannot mend the identity's files", { cause: messageOf(error) }),
       );

@@ -1,7 +1,7 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import { domainToASCII } from "node:url";
-import type { Clock } from "../../shared/clock.ts";
+import { type Clock, EARLIEST_REAL_TIME_MS } from "../../shared/clock.ts";
 import { readTextIfPresent, writeFileDurably } from "../../shared/files.ts";
 import type { DataPaths } from "../data-dir.ts";
 import { ALWAYS_VALID, type Authority } from "./authority.ts";
@@ -13,8 +13,6 @@ const LIFETIME_MS = 800 * DAY_MS;
 const BACKDATED_MS = 7 * DAY_MS;
 // Generous, since a hub without a clock battery may be months behind its visitors.
 const RENEWED_BEFORE_MS = 200 * DAY_MS;
-/** A clock that says less than this has not been set. */
-const EARLIEST_REAL_TIME_MS = Date.UTC(2025, 0, 1);
 
 /** In PEM. `cert` is the hub's certificate followed by the fleet CA's. */
 export interface TlsIdentity {

@@ -6,6 +6,7 @@ import { addAudit } from "./commands/audit.ts";
 import { addBackup } from "./commands/backup.ts";
 import { addCluster } from "./commands/cluster.ts";
 import { addDiscovery } from "./commands/discovery.ts";
+import { addDoctor } from "./commands/doctor.ts";
 import { addFiles } from "./commands/files.ts";
 import { addImage } from "./commands/image.ts";
 import { addJobKinds } from "./commands/job-kinds.ts";
@@ -50,6 +51,7 @@ const COMMANDS = [
   addBackup,
   addRestore,
   addTrust,
+  addDoctor,
 ];
 
 const HELP = `

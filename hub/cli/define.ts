@@ -18,7 +18,7 @@ export interface Description {
   /** What follows `pi-controller`. */
   examples: string[];
   /** The settings that it reads. By default, those that find a hub. */
-  settings?: readonly (typeof CONNECTION_SETTINGS)[number][];
+  settings?: Parameters<typeof controllerSettings.addOptions>[1];
 }
 
 export interface Invocation<Options> {

@@ -1,6 +1,6 @@
 import { hubUrlOf } from "../../shared/hub-url.ts";
 import type { NodeWarning } from "../../shared/protocol/agent-messages.ts";
-import { NODE_STATUSES, NODE_TYPES } from "../../shared/vocabulary.ts";
+import { MAX_CLOCK_SKEW_MS, NODE_STATUSES, NODE_TYPES } from "../../shared/vocabulary.ts";
 import type { Node, NodeCounts, NodeQuery } from "../api/contract/nodes.ts";
 import type { Store } from "../store/store.ts";
 import type { Liveness } from "./liveness.ts";
@@ -14,8 +14,6 @@ import {
   type ProvisioningState,
   statusOf,
 } from "./node-record.ts";
-
-const MAX_CLOCK_SKEW_MS = 60_000;
 
 type NodeSelection = Omit<NodeQuery, "limit" | "offset">;
 

@@ -4,6 +4,7 @@ import type { Duplex } from "node:stream";
 import { text as readText } from "node:stream/consumers";
 import type { TLSSocket } from "node:tls";
 import { UsageError } from "../../../shared/errors.ts";
+import { timedOut } from "../../../shared/unreachable.ts";
 import type { ErrorBody, Page } from "../../api/contract/route.ts";
 import {
   API_PREFIX,
@@ -14,7 +15,7 @@ import {
   type RouteName,
   type Upload,
 } from "./routes.ts";
-import { timedOut, Unreachable, unreachable } from "./tls.ts";
+import { Unreachable, unreachable } from "./tls.ts";
 
 /** Long enough for a Pi to snapshot a large database before the first byte of a backup. */
 const SILENCE_TIMEOUT_MS = 120_000;

@@ -1,0 +1,80 @@
+import { X509Certificate } from "node:crypto";
+import { once } from "node:events";
+import type { IncomingMessage } from "node:http";
+import { get } from "node:https";
+import type { TLSSocket } from "node:tls";
+import * as z from "zod/mini";
+import { TrustUpdate } from "../trust/trust-chain.ts";
+import { timedOut, whyUnreachable } from "../unreachable.ts";
+import { MAX_CLOCK_SKEW_MS } from "../vocabulary.ts";
+import { failed, ok, type Result, warning } from "./finding.ts";
+import { SET_THE_CLOCK } from "./system.ts";
+
+const TIMEOUT_MS = 10_000;
+const MAX_ANSWER_LENGTH = 1024 * 1024;
+const DAY_MS = 86_400_000;
+const EXPIRY_NOTICE_DAYS = 14;
+
+const Info = z.object({
+  data: z.object({ version: z.string(), fleet_fingerprint: z.string(), trust_updates: z.array(TrustUpdate) }),
+});
+
+/** What a hub tells anyone. None of it is verified. */
+export type HubProbe = z.infer<typeof Info>["data"] & {
+  certificate: X509Certificate;
+  /** How far this machine's clock is ahead of the hub's. */
+  skewMs: number;
+};
+
+/** Sends no secret, so it takes any certificate. */
+export async function probeHub(url: string): Promise<HubProbe> {
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  let response: IncomingMessage;
+  let certificate: X509Certificate;
+  let text = "";
+  try {
+    const request = get(`${url}/api/v1/info`, { rejectUnauthorized: false, agent: false, signal });
+    [response] = await once(
+      request.on("error", () => {}),
+      "response",
+    );
+    certificate = new X509Certificate((response.socket as TLSSocket).getPeerCertificate().raw);
+    for await (const chunk of response) {
+      text += chunk;
+      if (text.length > MAX_ANSWER_LENGTH) break;
+    }
+  } catch (error) {
+    throw new Error(whyUnreachable(url, signal.aborted ? timedOut() : error));
+  }
+  try {
+    const skewMs = Date.now() - Date.parse(response.headers.date ?? "");
+    return { ...Info.parse(JSON.parse(text)).data, certificate, skewMs };
+  } catch {
+    throw new Error(
+      `${url} answered ${response.statusCode}, and not as a hub does. Check the port, and any proxy.`,
+    );
+  }
+}
+
+export function checkSkew({ skewMs }: HubProbe): Result[] {
+  if (!(Math.abs(skewMs) > MAX_CLOCK_SKEW_MS)) return [];
+  const seconds = Math.round(Math.abs(skewMs) / 1000);
+  const message = `This clock is ${seconds} s ${skewMs > 0 ? "ahead of" : "behind"} the hub's.`;
+  return [warning(message, `${SET_THE_CLOCK} Check the hub's too.`)];
+}
+
+export function checkDates(
+  certificate: X509Certificate,
+  subject: string,
+  remedy: string,
+  nowMs: number,
+): Result {
+  const [fromMs, toMs] = [Date.parse(certificate.validFrom), Date.parse(certificate.validTo)];
+  const day = (ms: number): string => new Date(ms).toISOString().slice(0, 10);
+  if (nowMs < fromMs)
+    return failed(`${subject} is not valid before ${day(fromMs)}.`, "Check this machine's clock.");
+  if (nowMs > toMs) return failed(`${subject} expired on ${day(toMs)}.`, remedy);
+  if (toMs - nowMs < EXPIRY_NOTICE_DAYS * DAY_MS)
+    return warning(`${subject} expires on ${day(toMs)}.`, remedy);
+  return ok(`${subject} is valid until ${day(toMs)}.`);
+}
