@@ -14,6 +14,13 @@ const bundles = [
   // A file of its own, run as a short-lived child: even unloaded, it would cost the agent megabytes.
   { ...agent, entryPoints: ["agent/probes/inventory-child.ts"], outfile: "dist/pi-agent-inventory.cjs" },
   { ...agent, entryPoints: ["agent/doctor/doctor.ts"], outfile: "dist/pi-agent-doctor.cjs" },
+  {
+    ...agent,
+    entryPoints: ["agent/gpio/bundle.ts"],
+    outfile: "dist/pi-agent-gpio.cjs",
+    // epoll needs a compiler. So that npm never fetches it, package.json overrides it with a harmless package.
+    alias: { epoll: "./agent/gpio/kernel/no-epoll.ts" },
+  },
   { entryPoints: ["systemd/*"], loader: { ".service": "copy", ".sh": "copy" }, outdir: "dist" },
   {
     ...common,

@@ -15,6 +15,7 @@ import { DiskJournal } from "./commands/disk-journal.ts";
 import { createHandlers, RESUMERS } from "./commands/handlers.ts";
 import { CommandRunner } from "./commands/runner.ts";
 import { journalDirectories } from "./data-dir.ts";
+import { LazyGpio } from "./gpio/lazy-gpio.ts";
 import { Identity, newIdentityRecord } from "./identity/identity.ts";
 import { IdentityFile, type IdentityRecord } from "./identity/identity-file.ts";
 import { readTokenFile } from "./identity/join-token.ts";
@@ -110,6 +111,9 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
       log,
     });
 
+    const gpio = new LazyGpio({ values, environment, distDir: dirname(inventoryBundle), clock, log });
+    await gpio.recover();
+
     log.info("The agent has started", {
       version: VERSION,
       node_id: identity.nodeId,
@@ -131,11 +135,11 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
       service.setStatus(LINK_STATUS[state]);
     };
     await Promise.all([
-      stayConnected({ ...link, ...discovery, onState }, signal),
+      stayConnected({ ...link, ...discovery, gpio, onState }, signal),
       machine.watch(signal),
       service.stayReady(clock, signal),
     ]);
-    await commands.stop();
+    await Promise.all([gpio.stop(), commands.stop()]);
     log.info("The agent has stopped");
   } finally {
     infoServer.close();

@@ -1,8 +1,10 @@
 import { statSync } from "node:fs";
 import type { Command } from "commander";
 import { UsageError } from "../shared/errors.ts";
+import { HIGHEST_BCM } from "../shared/gpio.ts";
 import { parseHubUrl } from "../shared/hub-url.ts";
 import {
+  anyText,
   commonSettings,
   defineSettings,
   filePath,
@@ -13,6 +15,7 @@ import {
   repeatable,
   setting,
   toggle,
+  wholeNumber,
 } from "../shared/settings/index.ts";
 import { DEFAULT_AGENT_PORT } from "../shared/vocabulary.ts";
 import { parseJoinToken } from "./identity/join-token.ts";
@@ -48,6 +51,17 @@ const TABLE = {
   terminal: toggle({ description: "refuse terminals", default: true }),
   logs: toggle({ description: "refuse to show the journal", default: true }),
   gpio: toggle({ description: "refuse to read or drive GPIO pins", default: true }),
+  gpio_pins: repeatable({
+    placeholder: "BCM",
+    description: "allow only these pins",
+    read: wholeNumber(0, HIGHEST_BCM),
+  }),
+  gpio_read_only: toggle({ description: "let pins be read and watched, but not changed", default: false }),
+  gpio_chip: optional({
+    placeholder: "LABEL",
+    description: "the GPIO chip of a board that is not a Raspberry Pi",
+    read: anyText,
+  }),
 };
 
 export const agentSettings = defineSettings("pi-agent", TABLE);

@@ -3,6 +3,7 @@ import type { Command, HubMessage } from "../../shared/protocol/hub-messages.ts"
 import { StreamMux, type StreamWire } from "../../shared/protocol/streams.ts";
 import { type Switch, whyTurnedOff } from "../../shared/switches.ts";
 import { serveOutput, serveTransfer } from "../commands/streams.ts";
+import { serveGpio } from "../gpio/lazy-gpio.ts";
 import type { LinkDeps } from "./link-deps.ts";
 
 /** What a hub may ask only of a node that it has approved. */
@@ -21,6 +22,7 @@ interface StreamKind {
 const STREAM_KINDS: Record<string, StreamKind> = {
   output: { needs: null, serve: serveOutput },
   transfer: { needs: "commands", serve: serveTransfer },
+  gpio: { needs: "gpio", serve: serveGpio },
 };
 
 export interface DispatcherDeps {

@@ -2,6 +2,7 @@ import type { Clock } from "../../shared/clock.ts";
 import type { Logger } from "../../shared/log.ts";
 import type { Facts, Metrics } from "../../shared/protocol/agent-messages.ts";
 import type { CommandRunner } from "../commands/runner.ts";
+import type { GpioService } from "../gpio/service.ts";
 import type { Identity } from "../identity/identity.ts";
 import type { JoinToken } from "../identity/join-token.ts";
 import type { Listeners } from "../listeners.ts";
@@ -30,6 +31,7 @@ export interface LinkDeps {
   identity: Identity;
   machine: Machine;
   commands: CommandRunner;
+  gpio?: Pick<GpioService, "serve">;
   clock: Clock;
   random(): number;
   log: Logger;

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { classDevices, readInteger, readText } from "./system-files.ts";
 
 // A Pi has several chips, and their numbers move between kernels. Only the label tells the header's.
-const HEADER_LABELS = ["pinctrl-rp1", "pinctrl-bcm2711", "pinctrl-bcm2835", "bcm2708_gpio"];
+export const HEADER_LABELS = ["pinctrl-rp1", "pinctrl-bcm2711", "pinctrl-bcm2835", "bcm2708_gpio"];
 
 export interface GpioChip {
   label: string;

@@ -4,7 +4,7 @@ import { memoryJournal } from "../../agent/commands/journal.ts";
 import { CommandRunner } from "../../agent/commands/runner.ts";
 import { Identity, newIdentityRecord } from "../../agent/identity/identity.ts";
 import { parseJoinToken } from "../../agent/identity/join-token.ts";
-import type { LinkState, Machine, MachineFacts } from "../../agent/link/link-deps.ts";
+import type { LinkDeps, LinkState, Machine, MachineFacts } from "../../agent/link/link-deps.ts";
 import { stayConnected } from "../../agent/link/stay-connected.ts";
 import { Listeners } from "../../agent/listeners.ts";
 import { type Clock, systemClock } from "../../shared/clock.ts";
@@ -13,6 +13,7 @@ import { createLogger, type Logger } from "../../shared/log.ts";
 import type { Metrics } from "../../shared/protocol/agent-messages.ts";
 import { VERSION } from "../../shared/version.ts";
 import { simulatedHardware } from "./boards.ts";
+import { MemoryPins } from "./memory-pins.ts";
 
 const DISK_BYTES = 32e9;
 
@@ -45,6 +46,7 @@ export class SimulatedPi implements Machine {
   private readonly clock: Clock;
   private readonly log: Logger;
   private readonly bootedAt: number;
+  private memoryPins: MemoryPins | undefined;
   private current: MachineFacts;
   private life = new AbortController();
   private running: Promise<void> = Promise.resolve();
@@ -86,12 +88,13 @@ export class SimulatedPi implements Machine {
       this.state = state;
     };
     const link = { hubUrls: [url].flat(), token, instanceId, identity, commands, clock, log, onState };
+    const gpio: LinkDeps["gpio"] = { serve: (stream, params) => this.pins.service.serve(stream, params) };
     this.life.abort();
     this.life = new AbortController();
     const { signal } = this.life;
     this.running = this.running.then(async () => {
       if (token) await identity.pinFromToken(token.fleetFingerprint);
-      await stayConnected({ ...link, machine: this, random }, signal);
+      await stayConnected({ ...link, machine: this, gpio, random }, signal);
     });
     return this;
   }
@@ -105,12 +108,19 @@ export class SimulatedPi implements Machine {
   async stop(): Promise<void> {
     await this.disconnect();
     await this.commands.stop();
+    await this.memoryPins?.service.settle();
   }
 
   /** Changes what the Pi says about itself, and reports it. */
   changeFacts(change: Partial<MachineFacts>): void {
     this.current = { ...this.current, ...change };
     this.factsChanged.emit();
+  }
+
+  /** Made on first use, since a large fleet leaves most pins alone. */
+  get pins(): MemoryPins {
+    this.memoryPins ??= new MemoryPins(this.clock, this.log);
+    return this.memoryPins;
   }
 
   facts(): MachineFacts {
