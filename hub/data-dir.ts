@@ -10,6 +10,8 @@ export function dataPaths(dataDir: string) {
     scratch: join(dataDir, "scratch"),
     /** Node builds and SQLite addons for other machines. */
     runtimes: join(dataDir, "runtimes"),
+    /** Releases of k3s, a folder for each. */
+    k3s: join(dataDir, "k3s"),
     adminToken: join(dataDir, "admin-token"),
     /** Makes an agent one node with this hub. */
     localAgentToken: join(dataDir, "local-agent-token"),

@@ -36,6 +36,7 @@ import type { ServerSettings, SettingSources } from "./settings.ts";
 import { AUTOMATION_COLLECTIONS, assembleAutomation } from "./start-automation.ts";
 import { assembleClusters } from "./start-clusters.ts";
 import { assembleDiscovery } from "./start-discovery.ts";
+import { assembleKubernetes } from "./start-kubernetes.ts";
 import { assembleProvisioning } from "./start-provisioning.ts";
 import { openStorage, type Storage } from "./store/storage.ts";
 
@@ -154,7 +155,19 @@ async function assemble(
   jobs.addCargo("update_agent", agentUpdateCargo(distDir));
   addNodeTransferRoutes(api, { store, audit, views, clock });
   addJobRoutes(api, jobs);
-  const clusters = assembleClusters({ api, store, audit, jobs, alerts, links: gateway, clock, log });
+  const kubernetes = assembleKubernetes({ settings, store, audit, clock, log });
+  const { runtimes } = kubernetes;
+  const clusters = assembleClusters({
+    api,
+    store,
+    audit,
+    jobs,
+    alerts,
+    runtimes,
+    links: gateway,
+    clock,
+    log,
+  });
   await clusters.open();
   addAlertRoutes(api, alerts);
   const port = (): number => serving.port;
@@ -209,7 +222,19 @@ async function assemble(
   const work = [
     discovery.announce(signal),
     lead(
-      [gateway, liveness, discovery, jobs, templates, schedules, provisioning, clusters, alerts, auth],
+      [
+        gateway,
+        liveness,
+        discovery,
+        jobs,
+        templates,
+        schedules,
+        provisioning,
+        kubernetes,
+        clusters,
+        alerts,
+        auth,
+      ],
       signal,
     ),
     serving.run(signal),

@@ -14,7 +14,7 @@ import {
   toggle,
 } from "../shared/settings/index.ts";
 import { parseToken } from "../shared/trust/token.ts";
-import { DEFAULT_HUB_PORT } from "../shared/vocabulary.ts";
+import { CLUSTER_NAME, DEFAULT_HUB_PORT } from "../shared/vocabulary.ts";
 
 function addressOrRange(text: string): string {
   const [address = "", bits, ...rest] = text.split("/");
@@ -28,12 +28,25 @@ function addressOrRange(text: string): string {
   throw new UsageError(`"${text}" is not an address or a range. Write it like 127.0.0.1 or 10.0.0.0/24.`);
 }
 
-function mirrorUrl(text: string): string {
-  const url = URL.canParse(text) ? new URL(text) : null;
-  if (text === "none") return text;
-  if (url && /^https?:$/.test(url.protocol) && !(url.username || url.password || url.search || url.hash))
-    return url.href.replace(/\/+$/, "");
-  throw new UsageError('Give a plain URL like https://nodejs.org/dist, or "none".');
+function mirror(description: string, usual: string) {
+  function read(text: string): string {
+    const url = URL.canParse(text) ? new URL(text) : null;
+    if (text === "none") return text;
+    if (url && /^https?:$/.test(url.protocol) && !(url.username || url.password || url.search || url.hash))
+      return url.href.replace(/\/+$/, "");
+    throw new UsageError(`Give a plain URL like ${usual}, or "none".`);
+  }
+  return setting({ placeholder: "URL", description: `${description}, or "none"`, read, default: usual });
+}
+
+/** Always `NAME=PATH`, which `install` can write back. */
+function namedKubeconfig(text: string, baseDirectory: string): string {
+  if (/[\r\n]/.test(text)) throw new UsageError("Give the path of a kubeconfig file, and not its text.");
+  const [, name = "kubernetes", path = ""] = /^(?:([^=/]*)=)?(.*)$/.exec(text) ?? [];
+  if (CLUSTER_NAME.test(name) && path) return `${name}=${filePath(path, baseDirectory)}`;
+  throw new UsageError(
+    "Write it like lab=/etc/lab.yaml: a cluster's name, in letters, digits or _ . -, and a file.",
+  );
 }
 
 function nodeRelease(text: string): string {
@@ -91,18 +104,19 @@ const server = {
     description: "a controller token: consent to being added to the cluster of the hub that issued it",
     read: joinToken,
   }),
-  node_mirror: setting({
-    placeholder: "URL",
-    description: 'where the hub downloads Node for Pis that lack it, or "none"',
-    read: mirrorUrl,
-    default: "https://nodejs.org/dist",
-  }),
+  node_mirror: mirror("where the hub downloads Node for Pis that lack it", "https://nodejs.org/dist"),
   node_release: setting({
     placeholder: "RELEASE",
     description: "which Node it downloads",
     read: nodeRelease,
     // The last line with official 32-bit ARM builds.
     default: "latest-v22.x",
+  }),
+  k3s_mirror: mirror("where the hub downloads k3s", "https://github.com/k3s-io/k3s/releases/download"),
+  kubeconfig: repeatable({
+    placeholder: "[NAME=]FILE",
+    description: "a Kubernetes cluster to observe",
+    read: namedKubeconfig,
   }),
   dhcp_leases: repeatable({
     placeholder: "FILE",

@@ -5,11 +5,11 @@ import { Clusters } from "./clusters/clusters.ts";
 import type { ClusterDeps } from "./clusters/deps.ts";
 import type { Runtimes } from "./clusters/runtime.ts";
 
-type Parts = Omit<ClusterDeps, "runtimes" | "excuses"> & { api: Api; alerts: Alerts };
+type Parts = Omit<ClusterDeps, "excuses"> & { api: Api; alerts: Alerts };
 
 /** Clusters with their runtimes, as a leader service. */
 export function assembleClusters({ api, alerts, ...deps }: Parts): Clusters {
-  const runtimes: Runtimes = {};
+  const runtimes: Runtimes = { ...deps.runtimes };
   const clusters = new Clusters({ ...deps, runtimes, excuses: () => alerts.excuses() });
   addClusterRoutes(api, clusters);
   return clusters;

@@ -18,6 +18,7 @@ export type NodeRole = (typeof NODE_ROLES)[number];
 
 export const MAX_NAME_LENGTH = 63;
 export const NODE_ID_PATTERN = /^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$/;
+export const CLUSTER_NAME = /^(?!\d+$)[a-zA-Z0-9][\w.-]{0,62}$/;
 export const MAC_PATTERN = /^[0-9a-f]{2}(:[0-9a-f]{2}){5}$/;
 
 /** A card may lie in a drawer for months before its first boot. */

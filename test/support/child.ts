@@ -133,6 +133,6 @@ export async function mustRun(argv: string[], options: ChildOptions = {}): Promi
 function neutralEnvironment(): NodeJS.ProcessEnv {
   const leaks = /^(PI_CONTROLLER_|PI_AGENT_|VITEST|NODE_ENV$|npm_(package|lifecycle)_)/;
   const kept = Object.entries(process.env).filter(([name]) => !leaks.test(name));
-  // No test may dial the public mirror.
-  return { ...Object.fromEntries(kept), PI_CONTROLLER_NODE_MIRROR: "none" };
+  // No test may dial a public mirror.
+  return { ...Object.fromEntries(kept), PI_CONTROLLER_NODE_MIRROR: "none", PI_CONTROLLER_K3S_MIRROR: "none" };
 }

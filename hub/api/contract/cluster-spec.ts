@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { PublicKey } from "../../../shared/protocol/commands.ts";
+import { CLUSTER_NAME } from "../../../shared/vocabulary.ts";
 import { Name, Tags } from "./route.ts";
 
 export const RUNTIMES = ["none", "slurm", "k3s", "kubernetes"] as const;
@@ -16,10 +17,7 @@ export const DEFAULT_REPLACE_AFTER_S = 600;
 
 export const ClusterName = z
   .string()
-  .regex(
-    /^(?!\d+$)[a-zA-Z0-9][\w.-]{0,62}$/,
-    "must be up to 63 letters, digits or _ . -, and not a number alone",
-  );
+  .regex(CLUSTER_NAME, "must be up to 63 letters, digits or _ . -, and not a number alone");
 
 export const Pool = z.strictObject({
   name: z.string().regex(/^[a-z0-9][a-z0-9_-]{0,62}$/, "must be up to 63 lower-case letters, digits, _ or -"),
