@@ -1,4 +1,5 @@
 import { UsageError } from "../../shared/errors.ts";
+import type { Cluster } from "../api/contract/clusters.ts";
 import type { Node } from "../api/contract/nodes.ts";
 import { type HubClient, Refused } from "./client/hub-client.ts";
 
@@ -43,5 +44,11 @@ export async function findClusterId(
 ): Promise<number | undefined> {
   if (reference === undefined) return undefined;
   if (!reference.trim()) throw new UsageError("--cluster is empty. Give a name or an id, or leave it out.");
-  return (await hub.call("GET /clusters/:id", { params: { id: reference } })).id;
+  return (await findCluster(hub, reference)).id;
+}
+
+export async function findCluster(hub: HubClient, reference = ""): Promise<Cluster> {
+  if (!reference.trim())
+    throw new UsageError('The name of the cluster is empty. "pi-controller cluster" lists them.');
+  return hub.call("GET /clusters/:id", { params: { id: reference } });
 }

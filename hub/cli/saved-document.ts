@@ -18,6 +18,8 @@ const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
 export interface FieldKinds {
   numbers: RegExp;
   switches: RegExp;
+  /** If given, only these count as absent when they are empty. The hub gets to refuse any other. */
+  known?: string[];
 }
 
 /** YAML or JSON as a person saved it. It knows the line of each field. */
@@ -98,7 +100,8 @@ export class SavedDocument {
         if (!isScalar(key) || !isScalar(value) || typeof value.value !== "string") return undefined;
         const text = value.value.trim();
         if (value.type === "PLAIN") {
-          if (/^(|~|null|Null|NULL)$/.test(text)) return visit.REMOVE;
+          const isKnown = this.kinds.known?.includes(String(key.value)) ?? true;
+          if (isKnown && /^(|~|null|Null|NULL)$/.test(text)) return visit.REMOVE;
           // YAML would join the lines, and so make one command of two.
           if (
             key.value !== "description" &&
@@ -109,7 +112,7 @@ export class SavedDocument {
               `The value runs on into the next line. For several lines, write "${key.value}: |" above them.`,
             );
         }
-        if (this.kinds.numbers.test(String(key.value)) && /^\d+(\.\d+)?$/.test(text))
+        if (this.kinds.numbers.test(String(key.value)) && /^[+-]?\d+(\.\d+)?$/.test(text))
           value.value = Number(text);
         if (this.kinds.switches.test(String(key.value)) && /^(true|false|yes|no|on|off)$/i.test(text))
           value.value = /^(true|yes|on)$/i.test(text);

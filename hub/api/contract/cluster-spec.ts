@@ -1,16 +1,10 @@
 import * as z from "zod";
 import { PublicKey } from "../../../shared/protocol/commands.ts";
 import { CLUSTER_NAME } from "../../../shared/vocabulary.ts";
+import { INSTANCE_TYPES, RUNTIMES } from "./cluster-words.ts";
 import { Name, Tags } from "./route.ts";
 
-export const RUNTIMES = ["none", "slurm", "k3s", "kubernetes"] as const;
-export type RuntimeName = (typeof RUNTIMES)[number];
-
-export const INSTANCE_TYPES = [
-  ...["any", "pi1", "pi2", "pi3", "pi4", "pi400", "pi5", "pi500"],
-  ...["zero", "zero2", "cm1", "cm3", "cm4", "cm5"],
-] as const;
-export type InstanceType = (typeof INSTANCE_TYPES)[number];
+export { INSTANCE_TYPES, type InstanceType, RUNTIMES, type RuntimeName, targetOf } from "./cluster-words.ts";
 
 export const MAX_CLUSTER_NODES = 500;
 export const DEFAULT_REPLACE_AFTER_S = 600;
@@ -28,8 +22,6 @@ export const Pool = z.strictObject({
   members: z.array(Name).max(MAX_CLUSTER_NODES).optional().describe("Only Pis with these names."),
 });
 export type Pool = z.infer<typeof Pool>;
-
-export const targetOf = (pool: Pool): number => pool.count ?? pool.members?.length ?? 0;
 
 export const LoginUser = z.strictObject({
   name: z.string().regex(/^[a-z][a-z0-9_-]{0,31}$/, "must be up to 32 lower-case letters, digits, _ or -"),

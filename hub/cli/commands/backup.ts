@@ -1,10 +1,9 @@
-import { existsSync } from "node:fs";
-import { access, constants, lstat } from "node:fs/promises";
-import { dirname, resolve } from "node:path";
+import { resolve } from "node:path";
 import type { Command } from "commander";
-import { codeOf, messageOf, UsageError } from "../../../shared/errors.ts";
+import { codeOf, messageOf } from "../../../shared/errors.ts";
 import { writeFileDurably } from "../../../shared/files.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
+import { checkDestination } from "../destination.ts";
 import { bytes } from "../terminal/format.ts";
 import { interruptible } from "../terminal/interrupt.ts";
 
@@ -54,19 +53,6 @@ async function backup({ hub, out, options, args }: Invocation<{ force?: boolean 
   out.result({ file, bytes: received }, () =>
     out.line(`Saved ${bytes(received)} to ${file}. It holds the fleet key, so keep it private.`),
   );
-}
-
-async function checkDestination(file: string, force: boolean | undefined): Promise<void> {
-  const existing = await lstat(file).catch(() => null);
-  if (existing && !existing.isFile())
-    throw new UsageError(`${file} is not a plain file. Name a file to write.`);
-  if (existing && !force)
-    throw new UsageError(`${file} exists already. Add --force to replace it, or choose another name.`);
-  const directory = dirname(file);
-  await access(directory, constants.W_OK).catch(() => {
-    const cause = existsSync(directory) ? "cannot be written by this user" : "does not exist";
-    throw new UsageError(`The directory ${directory} ${cause}. Choose another place.`);
-  });
 }
 
 /** A SQLite file states its own length, which serves when a proxy drops Content-Length. */

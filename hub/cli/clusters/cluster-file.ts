@@ -1,0 +1,23 @@
+import { buffer } from "node:stream/consumers";
+import { decodeText } from "../../../shared/decode-text.ts";
+import { readTextFile } from "../../../shared/settings/index.ts";
+import { ClusterChange, ClusterSpec, LoginUser, Pool } from "../../api/contract/cluster-spec.ts";
+import { SavedDocument } from "../saved-document.ts";
+
+const SHAPES = [ClusterChange, ClusterChange.shape.spec, ClusterSpec.shape.login.unwrap(), LoginUser, Pool];
+
+export class ClusterFile extends SavedDocument {
+  constructor(label: string, content: string) {
+    super(label, content, {
+      numbers: /^(count|generation|replaceAfterSeconds)$/,
+      switches: /^(accounting|controlPlane)$/,
+      known: SHAPES.flatMap(({ shape }) => Object.keys(shape)),
+    });
+  }
+
+  /** `-` is stdin. */
+  static async read(path: string): Promise<ClusterFile> {
+    if (path !== "-") return new ClusterFile(path, await readTextFile(path, "--file"));
+    return new ClusterFile("stdin", decodeText(await buffer(process.stdin)).text);
+  }
+}

@@ -1,0 +1,132 @@
+import { counted } from "../../../shared/text.ts";
+import { approximate, cores } from "../../api/contract/cluster-words.ts";
+import type {
+  Addon,
+  Cluster,
+  ClusterNode,
+  ClusterPlan,
+  Condition,
+  Consent,
+  PoolStatus,
+} from "../../api/contract/clusters.ts";
+import { ago, bytes, someNames, statusCell } from "../terminal/format.ts";
+import type { Columns, Output } from "../terminal/output.ts";
+import type { Cell } from "../terminal/table.ts";
+
+const memory = (quantity: string): string => bytes(approximate(quantity));
+const yesOrNo = (value: boolean | null): Cell =>
+  value === null ? "unknown" : { text: value ? "yes" : "no", tone: value ? "good" : "bad" };
+const readiness = ({ status: { resourceSummary } }: Cluster): string =>
+  `${resourceSummary.readyNodes} of ${resourceSummary.nodeCount}`;
+
+export const CLUSTER_COLUMNS: Columns<Cluster> = {
+  ID: ({ id }) => id,
+  NAME: ({ name }) => name,
+  RUNTIME: ({ spec }) => spec.runtime,
+  PHASE: ({ status }) => statusCell(status.phase),
+  READY: readiness,
+  CPU: ({ status }) => cores(status.resourceSummary.totalCPU),
+  MEMORY: ({ status }) => memory(status.resourceSummary.totalMemory),
+  MESSAGE: ({ status }) => status.conditions.find((condition) => condition.status === "False")?.message,
+};
+
+const CONDITION_COLUMNS: Columns<Condition> = {
+  CONDITION: ({ type }) => type,
+  STATUS: ({ status, reason }) => ({
+    text: status,
+    tone: status === "True" ? "good" : reason === "Error" ? "bad" : "warning",
+  }),
+  SINCE: ({ lastTransitionTime }) => ago(lastTransitionTime),
+  REASON: ({ reason }) => reason,
+  MESSAGE: ({ message }) => message,
+};
+
+const POOL_COLUMNS: Columns<PoolStatus> = {
+  POOL: ({ name }) => name,
+  WANTED: ({ target }) => target,
+  CLAIMED: ({ allocated }) => allocated,
+  READY: ({ ready }) => ready,
+  MEMBERS: ({ members }) => someNames(members),
+};
+
+const ADDON_COLUMNS: Columns<Addon> = {
+  "ADD-ON": ({ name }) => name,
+  TYPE: ({ type }) => type,
+  VERSION: ({ version }) => version,
+  NAMESPACE: ({ namespace }) => namespace,
+  HEALTHY: ({ healthy }) => yesOrNo(healthy),
+};
+
+export const NODE_COLUMNS: Columns<ClusterNode> = {
+  NAME: ({ name }) => name,
+  ROLE: ({ role }) => role,
+  READY: ({ ready }) => yesOrNo(ready),
+  CPU: ({ capacity }) => cores(capacity.cpu),
+  MEMORY: ({ capacity }) => memory(capacity.memory),
+  KUBELET: ({ kubeletVersion }) => kubeletVersion,
+  RUNTIME: ({ containerRuntime }) => containerRuntime,
+  TAINTS: ({ taints }) => taints?.join(", "),
+};
+
+export function showCluster(out: Output, cluster: Cluster): void {
+  const { name, spec, status } = cluster;
+  const summary = status.resourceSummary;
+  out.fields({
+    Cluster: name,
+    Phase: statusCell(status.phase),
+    Runtime: [spec.runtime, spec.version].filter(Boolean).join(" "),
+    Kubernetes: status.kubernetesVersion,
+    Platform: status.platform,
+    Nodes: `${readiness(cluster)} ready`,
+    "Not ready": someNames(status.nodes.filter((node) => !node.ready)),
+    CPU: `${cores(summary.allocatableCPU)} of ${cores(summary.totalCPU)} cores available`,
+    Memory: `${memory(summary.allocatableMemory)} of ${memory(summary.totalMemory)} available`,
+    Pods:
+      status.kubernetesVersion &&
+      `${summary.runningPods ?? "unknown"} running, room for ${summary.totalPods}`,
+    Namespaces: status.namespaces?.total,
+    Applications: status.applicationCount,
+    Discovered: ago(status.lastDiscovery),
+  });
+  const section = <Item>(items: Item[], columns: Columns<Item>): void => {
+    if (items.length === 0) return;
+    out.line();
+    out.table(items, columns);
+  };
+  section(status.conditions, CONDITION_COLUMNS);
+  section(status.pools, POOL_COLUMNS);
+  section(nodeNews(cluster), { NODE: (news) => news.name, NOTE: (news) => news.message });
+  section(
+    status.addons.filter(({ installed }) => installed !== false),
+    ADDON_COLUMNS,
+  );
+  for (const consent of status.pendingConsents) out.line(consentLine(name, consent), "warning");
+}
+
+/** What is being done to each member, and why other Pis were passed over. */
+export function nodeNews({ status }: Cluster): { name: string; message: string }[] {
+  return status.pools.flatMap((pool) => [
+    ...pool.members.flatMap(({ name, message }) => (message ? { name, message } : [])),
+    ...pool.skipped.map(({ name, reason }) => ({ name, message: `Not taken for ${pool.name}: ${reason}` })),
+  ]);
+}
+
+export const consentLine = (cluster: string, { id, message }: Consent): string =>
+  `${message} To agree: pi-controller cluster consent ${cluster} ${id}`;
+
+export function showPlan(out: Output, name: string, { change, steps, warnings }: ClusterPlan): void {
+  const outcome = {
+    create: "would be created",
+    update: "would be changed",
+    none: "is declared like this already",
+  };
+  out.line(`${name} ${outcome[change]}. The plan has ${counted(steps.length, "step")}.`);
+  if (steps.length > 0)
+    out.table(steps, {
+      ACTION: (step) => step.action,
+      NODE: (step) => step.node,
+      STEP: (step) => step.description,
+    });
+  for (const warning of warnings) out.line(`Warning: ${warning}`, "warning");
+  out.note("This was a dry run. Nothing was changed.");
+}
