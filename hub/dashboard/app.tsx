@@ -9,6 +9,7 @@ import "./styles/layout.css";
 import "./styles/controls.css";
 import "./styles/data.css";
 import "./styles/nodes.css";
+import "./styles/clusters.css";
 
 applyTheme(savedTheme());
 render(

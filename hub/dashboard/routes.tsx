@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import type { Identity } from "../api/contract/access.ts";
+import { ClusterPage, ClustersPage } from "./clusters/entries.ts";
 import { NODE_TABS } from "./node-tabs.ts";
 import { AccountPage } from "./pages/account.tsx";
 import { AlertsPage } from "./pages/alerts.tsx";
 import { ApiTokensPage } from "./pages/api-tokens.tsx";
 import { AuditPage } from "./pages/audit.tsx";
 import { BackupPage } from "./pages/backup.tsx";
-import { ClustersPage } from "./pages/clusters.tsx";
 import { DiscoveryPage } from "./pages/discovery.tsx";
 import { FilesPage } from "./pages/files.tsx";
 import { JobPage } from "./pages/job.tsx";
@@ -41,6 +41,7 @@ const ROUTES: Record<string, (id: number) => VNode> = {
   "/template-runs/:id": (id) => <TemplateRunPage id={id} />,
   "/alerts": () => <AlertsPage />,
   "/clusters": () => <ClustersPage />,
+  "/clusters/:id": (id) => <ClusterPage id={id} />,
   "/discovery": () => <DiscoveryPage />,
   "/account": () => <AccountPage />,
   "/admin/users": () => <UsersPage />,

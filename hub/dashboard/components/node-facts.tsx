@@ -49,7 +49,7 @@ export function FleetFacts({ node }: { node: Node }): VNode {
         Address: node.ip_address,
         "Connects from": node.remote_address !== node.ip_address && node.remote_address,
         MAC: node.hardware?.mac_addresses.join("\n") || node.mac_address,
-        Cluster: cluster && <a href="/clusters">{cluster.name}</a>,
+        Cluster: cluster && <a href={`/clusters/${cluster.id}`}>{cluster.name}</a>,
         Role: node.role,
         Tags: node.tags.length > 0 && <TagLinks tags={node.tags} />,
         "Controller version": node.controller_version,

@@ -3,6 +3,7 @@ import type { Job } from "../../api/contract/jobs.ts";
 import type { Node } from "../../api/contract/nodes.ts";
 import { PROVISION_TYPES } from "../../api/contract/provision-steps.ts";
 import { NodeTemplates } from "../automation/node-templates.tsx";
+import { AssignDialog } from "../clusters/entries.ts";
 import { EmptyState } from "../components/empty-state.tsx";
 import { Icon } from "../components/icon.tsx";
 import { JOB_COLUMNS } from "../components/job-columns.tsx";
@@ -138,6 +139,11 @@ function NodeHeader({ node }: { node: Node }): VNode {
         {isOperator(user) && (
           <button type="button" onClick={configure}>
             Configure
+          </button>
+        )}
+        {mayRunOn(user, node) && (
+          <button type="button" onClick={() => open((close) => <AssignDialog node={node} onClose={close} />)}>
+            Assign to K8s cluster
           </button>
         )}
         {PROVISION_TYPES.filter((type) => mayProvision(user, node, type)).map((type) => (

@@ -1,0 +1,23 @@
+import type { Cluster, Condition, RuntimeName } from "../../api/contract/clusters.ts";
+import type { State } from "../labels.ts";
+
+export const RUNTIME_LABELS: Record<RuntimeName, string> = {
+  none: "Plain Pis",
+  slurm: "Slurm",
+  k3s: "k3s",
+  kubernetes: "Kubernetes, observed",
+};
+
+export const isDefault = ({ name }: Cluster): boolean => name === "default";
+
+/** The hub chooses its Pis. */
+export const hasPools = (cluster: Cluster): boolean =>
+  !isDefault(cluster) && cluster.spec.runtime !== "kubernetes" && cluster.status.phase !== "Deleting";
+
+export function conditionState({ status, reason }: Condition): State {
+  if (status === "False") return { label: status, tone: reason === "Error" ? "bad" : "warn" };
+  return { label: status, tone: status === "True" ? "good" : "quiet" };
+}
+
+export const readyState = (isReady: boolean): State =>
+  isReady ? { label: "Ready", tone: "good" } : { label: "Not ready", tone: "bad" };

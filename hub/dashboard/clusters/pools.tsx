@@ -1,0 +1,46 @@
+import type { VNode } from "preact";
+import type { Cluster, PoolStatus } from "../../api/contract/clusters.ts";
+import { Status } from "../components/status.tsx";
+import { type Columns, Table } from "../components/table.tsx";
+import type { State } from "../labels.ts";
+import { readyState } from "./labels.ts";
+
+type Member = PoolStatus["members"][number];
+
+const LEAVING: Partial<Record<Member["state"], State>> = {
+  draining: { label: "Draining", tone: "info" },
+  releasing: { label: "Being cleaned", tone: "info" },
+};
+
+const COLUMNS: Columns<Member> = {
+  Member: ({ id, name }) => <a href={`/nodes/${id}`}>{name}</a>,
+  Status: ({ state, ready }) => <Status state={LEAVING[state] ?? readyState(ready)} />,
+  Note: ({ message }) => message,
+  "Last job": ({ jobId }) => jobId && <a href={`/jobs/${jobId}`}>Job {jobId}</a>,
+};
+
+export function Pool({ cluster, pool }: { cluster: Cluster; pool: PoolStatus }): VNode {
+  const { name, target, ready, members, skipped } = pool;
+  const spec = cluster.spec.nodes?.find((declared) => declared.name === name);
+  const traits = spec
+    ? [
+        spec.controlPlane && "control plane",
+        spec.instanceType === "any" ? "any Pi" : spec.instanceType,
+        ...(spec.tags ?? []).map((tag) => `#${tag}`),
+      ]
+    : ["removed"];
+  return (
+    <section class="stack" aria-label={`Pool ${name}`}>
+      <div class="section-header">
+        <h2>Pool {name}</h2>
+        <span class="muted">{[`${ready} of ${target} ready`, ...traits].filter(Boolean).join(" · ")}</span>
+      </div>
+      {members.length > 0 && <Table columns={COLUMNS} rows={members} keyOf={({ id }) => id} />}
+      {skipped.map((node) => (
+        <p key={node.name} class="muted">
+          {node.name} was not taken: {node.reason}
+        </p>
+      ))}
+    </section>
+  );
+}

@@ -1,0 +1,112 @@
+import type { VNode } from "preact";
+import { cores } from "../../api/contract/cluster-words.ts";
+import type { Addon, Cluster, ClusterNode } from "../../api/contract/clusters.ts";
+import { Pager } from "../components/pager.tsx";
+import { Stat } from "../components/stat.tsx";
+import { Status } from "../components/status.tsx";
+import { type Columns, Table } from "../components/table.tsx";
+import { formatCount, formatMemoryQuantity } from "../format.ts";
+import { useLocation } from "../hooks/use-location.tsx";
+import type { State } from "../labels.ts";
+import { readyState } from "./labels.ts";
+
+const NODES_A_PAGE = 50;
+
+const countOrUnknown = (count: number | null | undefined): string =>
+  typeof count === "number" ? formatCount(count) : "Unknown";
+
+export function Resources({ cluster: { id, spec, status } }: { cluster: Cluster }): VNode {
+  const summary = status.resourceSummary;
+  const members = spec.runtime === "kubernetes" ? undefined : `/?cluster_id=${id}`;
+  return (
+    <div class="stats">
+      <Stat
+        label="Nodes"
+        href={members}
+        note={`${formatCount(summary.readyNodes)} ready`}
+        tone={summary.readyNodes < summary.nodeCount ? "warn" : undefined}
+      >
+        {formatCount(summary.nodeCount)}
+      </Stat>
+      <Stat label="CPU cores" note={`${cores(summary.allocatableCPU)} allocatable`}>
+        {cores(summary.totalCPU)}
+      </Stat>
+      <Stat label="Memory" note={`${formatMemoryQuantity(summary.allocatableMemory)} allocatable`}>
+        {formatMemoryQuantity(summary.totalMemory)}
+      </Stat>
+      {status.kubernetesVersion && (
+        <>
+          <Stat label="Running pods" note={`Room for ${formatCount(summary.totalPods)}`}>
+            {countOrUnknown(summary.runningPods)}
+          </Stat>
+          <Stat
+            label="Namespaces"
+            note={status.namespaces && `${formatCount(status.namespaces.active)} active`}
+          >
+            {countOrUnknown(status.namespaces?.total)}
+          </Stat>
+          <Stat label="Applications">{countOrUnknown(status.applicationCount)}</Stat>
+        </>
+      )}
+    </div>
+  );
+}
+
+const NODE_COLUMNS: Columns<ClusterNode> = {
+  Name: ({ name }) => name,
+  Status: ({ ready }) => <Status state={readyState(ready)} />,
+  Role: ({ role }) => role,
+  Cores: ({ capacity }) => cores(capacity.cpu),
+  Memory: ({ capacity }) => formatMemoryQuantity(capacity.memory),
+};
+
+const KUBERNETES_COLUMNS: Columns<ClusterNode> = {
+  ...NODE_COLUMNS,
+  Kubelet: ({ kubeletVersion }) => kubeletVersion,
+  Runtime: ({ containerRuntime }) => containerRuntime,
+  Taints: ({ taints }) => taints?.join(", "),
+};
+
+export function ClusterNodes({ cluster: { status } }: { cluster: Cluster }): VNode | null {
+  const offset = NODES_A_PAGE * Math.max(0, (Number.parseInt(useLocation().query.page ?? "", 10) || 1) - 1);
+  const data = status.nodes.slice(offset, offset + NODES_A_PAGE);
+  if (status.nodes.length === 0) return null;
+  return (
+    <section class="stack" aria-label="Nodes">
+      <h2>Nodes</h2>
+      <Table
+        columns={status.kubernetesVersion ? KUBERNETES_COLUMNS : NODE_COLUMNS}
+        rows={data}
+        keyOf={({ name }) => name}
+      />
+      <Pager page={{ data, total: status.nodes.length, limit: NODES_A_PAGE, offset }} />
+    </section>
+  );
+}
+
+function addonState({ installed, healthy }: Addon): State {
+  if (installed === null) return { label: "Unknown", tone: "quiet" };
+  if (healthy === null) return { label: "Installed", tone: "quiet" };
+  return healthy ? { label: "Healthy", tone: "good" } : { label: "Unhealthy", tone: "bad" };
+}
+
+const ADDON_COLUMNS: Columns<Addon> = {
+  Name: ({ name }) => name,
+  Status: (addon) => <Status state={addonState(addon)} />,
+  Type: ({ type }) => type,
+  Version: ({ version }) => version,
+  Namespace: ({ namespace }) => namespace,
+};
+
+export function Addons({ addons }: { addons: Addon[] }): VNode | null {
+  if (addons.length === 0) return null;
+  const present = addons.filter(({ installed }) => installed !== false);
+  const absent = addons.filter(({ installed }) => installed === false).map(({ name }) => name);
+  return (
+    <section class="stack" aria-label="Add-ons">
+      <h2>Add-ons</h2>
+      {present.length > 0 && <Table columns={ADDON_COLUMNS} rows={present} keyOf={({ name }) => name} />}
+      {absent.length > 0 && <p class="muted">Not installed: {absent.join(", ")}.</p>}
+    </section>
+  );
+}

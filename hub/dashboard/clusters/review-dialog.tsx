@@ -1,0 +1,80 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { Cluster, ClusterPlan, NewCluster } from "../../api/contract/clusters.ts";
+import { type Closable, Dialog } from "../components/dialog.tsx";
+import { Form, type FormValues } from "../components/form.tsx";
+import { Notice } from "../components/notice.tsx";
+import { plural } from "../format.ts";
+import { useHub } from "../hooks/use-hub.ts";
+import { useLocation } from "../hooks/use-location.tsx";
+
+interface Props extends Closable {
+  title: string;
+  /** The one to change. */
+  cluster?: Cluster;
+  read(values: FormValues): NewCluster;
+  /** The fields. They call `edited` for a change that sends no input event. */
+  children(edited: () => void): ComponentChildren;
+}
+
+/** A form for a spec. Its first submission shows the plan, and the second declares what was shown. */
+export function ReviewDialog({ title, cluster, read, onClose, children }: Props): VNode {
+  const hub = useHub();
+  const { navigate } = useLocation();
+  const [review, setReview] = useState<{ plan: ClusterPlan; of: string } | null>(null);
+  const edited = (): void => setReview(null);
+
+  async function submit(values: FormValues): Promise<void> {
+    const body = { ...read(values), generation: cluster?.generation };
+    const of = JSON.stringify(body);
+    if (review?.of !== of) {
+      const plan = await hub.write<ClusterPlan>("POST", "/clusters/dry-run", body);
+      if (!cluster && plan.change !== "create")
+        throw new Error(`There is a cluster “${body.name}” already. Use another name.`);
+      return setReview({ plan, of });
+    }
+    if (cluster) await hub.write("PUT", `/clusters/${cluster.id}`, body);
+    else navigate(`/clusters/${(await hub.write<Cluster>("POST", "/clusters", body)).id}`);
+    onClose();
+  }
+
+  return (
+    <Dialog title={title} onClose={onClose}>
+      <Form
+        submitLabel={review ? (cluster ? "Apply" : "Create") : "Review"}
+        onSubmit={submit}
+        onCancel={onClose}
+      >
+        <div class="stack" onInput={edited}>
+          {children(edited)}
+        </div>
+        {review && <Plan plan={review.plan} />}
+      </Form>
+    </Dialog>
+  );
+}
+
+function Plan({ plan: { change, steps, warnings } }: { plan: ClusterPlan }): VNode {
+  const touched = new Set(steps.flatMap(({ node }) => node ?? [])).size;
+  return (
+    <section class="stack" aria-label="Plan" aria-live="polite">
+      <strong>
+        {change === "none"
+          ? "Nothing differs from what is declared."
+          : `This touches ${plural(touched, "Pi")}.`}
+      </strong>
+      {steps.length > 0 && (
+        <ol class="plan">
+          {steps.map(({ node, description }) => (
+            <li key={`${node} ${description}`}>{description}</li>
+          ))}
+        </ol>
+      )}
+      {warnings.map((warning) => (
+        <Notice key={warning} tone="warn">
+          {warning}
+        </Notice>
+      ))}
+    </section>
+  );
+}

@@ -1,0 +1,116 @@
+import type { VNode } from "preact";
+import type { Cluster, Condition, Consent } from "../../api/contract/clusters.ts";
+import { FormDialog } from "../components/dialog.tsx";
+import { Notice } from "../components/notice.tsx";
+import { RelativeTime } from "../components/relative-time.tsx";
+import { Status } from "../components/status.tsx";
+import { type Columns, Table } from "../components/table.tsx";
+import { useDialog } from "../hooks/use-dialog.ts";
+import { useHub, useIdentity } from "../hooks/use-hub.ts";
+import type { State } from "../labels.ts";
+import { isOperator } from "../permissions.ts";
+import { conditionState } from "./labels.ts";
+
+const STAGES: Record<string, string> = {
+  NodePoolsAvailable: "Claim Pis",
+  NodeSetsAvailable: "Prepare them",
+  SlurmClusterAvailable: "Run Slurm",
+  KubernetesAvailable: "Run Kubernetes",
+  Ready: "Ready",
+};
+
+/** The steps of a cluster that the hub builds. Each waits for those before it. */
+export function Stages({ conditions }: { conditions: Condition[] }): VNode | null {
+  const stages = conditions.filter(({ type }) => type in STAGES);
+  if (stages.length < 2) return null;
+  const current = stages.find(({ status }) => status !== "True");
+  function stateOf(stage: Condition): State {
+    if (stage.status === "True") return { label: "Done", tone: "good" };
+    if (stage !== current) return { label: "Waiting", tone: "quiet" };
+    return stage.reason === "Error"
+      ? { label: "Error", tone: "bad" }
+      : { label: "In progress", tone: "info" };
+  }
+  return (
+    <ol class="stages" aria-label="Stages">
+      {stages.map((stage) => (
+        <li
+          key={stage.type}
+          class={stateOf(stage).tone}
+          aria-current={stage === current ? "step" : undefined}
+        >
+          <strong>{STAGES[stage.type]}</strong>
+          <span class="muted">{stateOf(stage).label}</span>
+        </li>
+      ))}
+    </ol>
+  );
+}
+
+/** What holds the cluster up, and what it asks of the operator. */
+export function ClusterNotices({ cluster: { id, status } }: { cluster: Cluster }): VNode {
+  const hub = useHub();
+  const mayAgree = isOperator(useIdentity());
+  const [dialog, open] = useDialog();
+  const unmet = status.conditions.filter((condition) => condition.status === "False");
+  const cause =
+    unmet.find(({ reason }) => reason === "Error") ??
+    unmet.find(({ type }) => type in STAGES && type !== "Ready") ??
+    unmet[0];
+  const ask = (consent: Consent): void =>
+    open((close) => (
+      <FormDialog
+        title="Go ahead?"
+        submitLabel="Agree"
+        danger
+        onSubmit={() => hub.write("POST", `/clusters/${id}/consent`, { id: consent.id })}
+        onClose={close}
+      >
+        <p>{consent.message}</p>
+      </FormDialog>
+    ));
+  return (
+    <>
+      {cause && (
+        <Notice tone={cause.reason === "Error" ? "bad" : status.phase === "Degraded" ? "warn" : "quiet"}>
+          {cause.message}
+        </Notice>
+      )}
+      {status.pendingConsents.map((consent) => (
+        <Notice
+          key={consent.id}
+          tone="warn"
+          icon="key"
+          action={
+            mayAgree && (
+              <button type="button" onClick={() => ask(consent)}>
+                Agree
+              </button>
+            )
+          }
+        >
+          {consent.message}
+        </Notice>
+      ))}
+      {dialog}
+    </>
+  );
+}
+
+const COLUMNS: Columns<Condition> = {
+  Condition: ({ type }) => type,
+  Status: (condition) => <Status state={conditionState(condition)} />,
+  Reason: ({ reason }) => reason,
+  Message: ({ message }) => message,
+  Changed: ({ lastTransitionTime }) => <RelativeTime time={lastTransitionTime} />,
+};
+
+export function Conditions({ conditions }: { conditions: Condition[] }): VNode | null {
+  if (conditions.length === 0) return null;
+  return (
+    <section class="stack" aria-label="Conditions">
+      <h2>Conditions</h2>
+      <Table columns={COLUMNS} rows={conditions} keyOf={({ type }) => type} />
+    </section>
+  );
+}

@@ -1,0 +1,60 @@
+import type { VNode } from "preact";
+import type { Workload } from "../../api/contract/clusters.ts";
+import type { Node } from "../../api/contract/nodes.ts";
+import { EmptyState } from "../components/empty-state.tsx";
+import { Loaded } from "../components/loaded.tsx";
+import { Pager } from "../components/pager.tsx";
+import { RelativeTime } from "../components/relative-time.tsx";
+import { Status } from "../components/status.tsx";
+import { type Columns, Table } from "../components/table.tsx";
+import { usePagedList } from "../hooks/use-resource.ts";
+import type { Tone } from "../labels.ts";
+
+/** Each reading asks the cluster itself. */
+const POLL_MS = 15_000;
+const TONES: Record<string, Tone> = {
+  running: "good",
+  succeeded: "quiet",
+  completed: "quiet",
+  failed: "bad",
+};
+
+const STATE_COLUMNS: Columns<Workload> = {
+  Status: ({ status }) => <Status state={{ label: status, tone: TONES[status.toLowerCase()] ?? "warn" }} />,
+  Started: ({ started_at }) => started_at && <RelativeTime time={started_at} />,
+};
+const COLUMNS: Record<Workload["kind"], Columns<Workload>> = {
+  pod: { Pod: ({ name }) => name, Namespace: ({ namespace }) => namespace, ...STATE_COLUMNS },
+  slurm_job: {
+    "Slurm job": ({ id }) => id,
+    Name: ({ name }) => name,
+    User: ({ user }) => user,
+    Partition: ({ namespace }) => namespace,
+    ...STATE_COLUMNS,
+  },
+};
+
+export function Workloads({ node }: { node: Node }): VNode {
+  return (
+    <Loaded resource={usePagedList<Workload>(`/nodes/${node.id}/workloads`, {}, POLL_MS)}>
+      {(page) => (
+        <>
+          {page.total === 0 && (
+            <EmptyState title="No workloads">
+              <p>
+                Pods and Slurm jobs show here while a <a href="/clusters">cluster</a> runs them on this Pi.
+              </p>
+            </EmptyState>
+          )}
+          {Object.entries(COLUMNS).map(([kind, columns]) => {
+            const rows = page.data.filter((workload) => workload.kind === kind);
+            return (
+              rows.length > 0 && <Table key={kind} columns={columns} rows={rows} keyOf={({ id }) => id} />
+            );
+          })}
+          <Pager page={page} />
+        </>
+      )}
+    </Loaded>
+  );
+}
