@@ -4,16 +4,19 @@ import type { JobAction } from "../api/contract/job-kinds.ts";
 import type { NewJob, Rollout } from "../api/contract/jobs.ts";
 import { type Audit, actorLabel } from "../auth/audit.ts";
 import { Refusal } from "../errors.ts";
+import { nodeRecords } from "../nodes/node-record.ts";
 import type { Reader } from "../store/collection.ts";
 import type { Transaction } from "../store/transaction.ts";
 import { type Caller, includesController } from "./access.ts";
 import { pushableFile } from "./file-record.ts";
 import { type JobParams, type JobRecord, jobParams, jobRecords, jobTargets } from "./job-record.ts";
-import { defaultExpiryS, isPowerKind } from "./kinds.ts";
+import { auditedSummaryOf, defaultExpiryS, isPowerKind } from "./kinds.ts";
 import { resolveTargets } from "./targets.ts";
 
 // The rest of the frame is the command's id and kind, and what its cargo adds.
 const MAX_PARAMS_BYTES = MAX_HUB_FRAME_BYTES - 1024;
+const MOST_AUDITED_NAMES = 10;
+const LONGEST_AUDITED_SUMMARY = 300;
 
 export interface CreateOptions {
   /** What the job came from, such as `job:12`. */
@@ -84,7 +87,15 @@ export function putJob(
     cancelled_at: null,
     end: null,
   });
-  audit.record(tx, caller, "job.create", `job:${id}`, { kind, target_count: nodeIds.length });
+  // The entry outlives the job, so it says by itself what was done where.
+  const summary = on_hub?.summary ?? auditedSummaryOf({ kind, params } as JobAction);
+  audit.record(tx, caller, "job.create", `job:${id}`, {
+    kind,
+    ...(summary && { summary: summary.slice(0, LONGEST_AUDITED_SUMMARY) }),
+    ...(origin && { origin }),
+    target_count: nodeIds.length,
+    nodes: nodeIds.slice(0, MOST_AUDITED_NAMES).map((nodeId) => tx.get(nodeRecords, nodeId)?.name),
+  });
   within?.(tx, id, nodeIds);
   return id;
 }

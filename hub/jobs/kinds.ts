@@ -37,6 +37,11 @@ export function summaryOf({ kind, params }: JobAction): string {
   return (SUMMARIES[kind] as (params: unknown) => string)(params);
 }
 
+/** Null for a command or a script, since people type passwords into those. */
+export function auditedSummaryOf(action: JobAction): string | null {
+  return action.kind === "exec" || action.kind === "script" ? null : summaryOf(action);
+}
+
 function capitalised(word: string): string {
   return word.charAt(0).toUpperCase() + word.slice(1);
 }

@@ -247,6 +247,18 @@ describe("reading", () => {
     expect(JSON.stringify([seen, audit, listed, bench.jobs.get(VIEWER, id)])).not.toContain("hunter2");
   });
 
+  test("the audit log says what a job did and where, for when the job has been pruned", async () => {
+    const bench = new JobBench();
+    await bench.addOnline("porch");
+    await bench.create({ kind: "service", params: { action: "stop", name: "ssh" } });
+    await bench.create({ kind: "script", params: { script: "login", args: ["hunter2"] } });
+    const where = { target_count: 1, nodes: ["porch"] };
+    expect(bench.audit.list({ limit: 10, offset: 0 }).data.map(({ details }) => details)).toEqual([
+      { kind: "script", ...where },
+      { kind: "service", summary: "Stop the service ssh", ...where },
+    ]);
+  });
+
   test("lists are filtered and paged", async () => {
     const bench = new JobBench();
     const links = await online(bench, 6);
