@@ -11,7 +11,16 @@ export function requestedUrl(request: FastifyRequest, protocol = request.protoco
   return PLAIN_HOST.test(request.host) && URL.canParse(url) ? new URL(url) : null;
 }
 
-export const isLoopback = (url: URL): boolean => LOOPBACK.test(url.hostname);
+export interface HubUrls {
+  publicUrl: string | null;
+  reachableUrl: () => string;
+}
+
+/** An address that works for the caller works from another machine too, unless it is a loopback one. */
+export function urlForOthers(request: FastifyRequest, { publicUrl, reachableUrl }: HubUrls): string {
+  const requested = requestedUrl(request, "https");
+  return publicUrl ?? (requested && !LOOPBACK.test(requested.hostname) ? requested.origin : reachableUrl());
+}
 
 /** Refuses what a page from elsewhere makes a browser send. Other programs send neither header. */
 export function assertSameOrigin(request: FastifyRequest, publicUrl: string | null): void {

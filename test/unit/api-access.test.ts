@@ -135,6 +135,12 @@ describe("sign-in links", () => {
     expect((await signIn("admin")).status).toBe(200);
   });
 
+  test("one that is asked for on the hub's own machine opens on another", async () => {
+    const { admin } = await hubWithAda();
+    const { url } = await admin.data<{ url: string }>("POST", "/sign-in-links");
+    expect(new URL(url).origin).toBe("https://reachable.test:8080");
+  });
+
   test("one lasts an hour, and needs a user who exists", async () => {
     const { anyone, admin, linkFor, clock } = await hubWithAda();
     const [early, late] = [await linkFor(), await linkFor()];

@@ -1,4 +1,3 @@
-import type { FastifyRequest } from "fastify";
 import type { Auth } from "../../auth/auth.ts";
 import { installCommand, shellWord } from "../../provisioning/installer-script.ts";
 import {
@@ -9,23 +8,15 @@ import {
   userRoutes,
 } from "../contract/access.ts";
 import type { Router } from "../handler.ts";
-import { isLoopback, requestedUrl } from "../origin.ts";
+import { type HubUrls, urlForOthers } from "../origin.ts";
 
-interface AccessRouteDeps {
+interface AccessRouteDeps extends HubUrls {
   auth: Auth;
-  publicUrl: string | null;
-  reachableUrl: () => string;
 }
 
 /** Users, tokens and the audit log. */
-export function addAccessRoutes(api: Router, { auth, publicUrl, reachableUrl }: AccessRouteDeps): void {
+export function addAccessRoutes(api: Router, { auth, ...urls }: AccessRouteDeps): void {
   const { users, apiTokens, joinTokens, audit } = auth;
-
-  /** An address that works for the caller works for a Pi too, unless it is a loopback one. */
-  function urlForPis(request: FastifyRequest): string {
-    const requested = requestedUrl(request, "https");
-    return publicUrl ?? (requested && !isLoopback(requested) ? requested.origin : reachableUrl());
-  }
 
   api.handle(userRoutes.list, ({ query }) => users.list(query));
   api.handle(userRoutes.create, async ({ actor, body }) => ({ data: await users.create(actor, body) }));
@@ -42,7 +33,7 @@ export function addAccessRoutes(api: Router, { auth, publicUrl, reachableUrl }: 
 
   api.handle(tokenRoutes.listJoin, ({ query }) => joinTokens.list(query));
   api.handle(tokenRoutes.createJoin, async ({ actor, body, request }) => {
-    const controller_url = urlForPis(request);
+    const controller_url = urlForOthers(request, urls);
     const created = await joinTokens.create(actor, body);
     return { data: { ...created, controller_url, ...commandsFor(created, controller_url) } };
   });

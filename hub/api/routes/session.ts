@@ -5,21 +5,16 @@ import { Refusal } from "../../errors.ts";
 import { identityIfAny, sessionCookie } from "../caller.ts";
 import { sessionRoutes } from "../contract/access.ts";
 import type { Router } from "../handler.ts";
-import { requestedUrl } from "../origin.ts";
+import { type HubUrls, urlForOthers } from "../origin.ts";
 import { SignInLimiter } from "../sign-in-limiter.ts";
 
-interface SessionRouteDeps {
+interface SessionRouteDeps extends HubUrls {
   auth: Auth;
   clock: Clock;
   log: Logger;
-  publicUrl: string | null;
-  reachableUrl: () => string;
 }
 
-export function addSessionRoutes(
-  api: Router,
-  { auth, clock, log, publicUrl, reachableUrl }: SessionRouteDeps,
-): void {
+export function addSessionRoutes(api: Router, { auth, clock, log, ...urls }: SessionRouteDeps): void {
   const { users, sessions } = auth;
   const limiter = new SignInLimiter(clock);
 
@@ -76,8 +71,7 @@ export function addSessionRoutes(
 
   api.handle(sessionRoutes.createLink, async ({ actor, body, request }) => {
     const { path, expires_at } = await sessions.createLink(actor, body.user);
-    const base = publicUrl ?? requestedUrl(request) ?? reachableUrl();
-    return { data: { url: new URL(path, base).href, expires_at } };
+    return { data: { url: new URL(path, urlForOthers(request, urls)).href, expires_at } };
   });
 
   api.handle(sessionRoutes.followLink, async ({ params, request, reply }) => {
