@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { constants, type FileHandle, lstat, mkdir, open, rename, rm } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import { codeOf } from "../../shared/errors.ts";
 import { digestOf, syncPath } from "../../shared/files.ts";
 import type { CommandParams, FetchParams, PushParams } from "../../shared/protocol/commands.ts";
@@ -59,8 +59,27 @@ async function push(params: PushParams, steps: Steps): Promise<Outcome> {
       await file.close();
     }
   }
+  if (owner && uid !== undefined && gid !== undefined)
+    await makeOwnedDirectories(resolve(path, ".."), uid, gid);
   await replaceFile(path, wanted, (file) => steps.context.transfer.download(params, file));
   return succeeded(true);
+}
+
+/** Left to root, a new ~/.config would shut its own user out. */
+async function makeOwnedDirectories(directory: string, uid: number, gid: number): Promise<void> {
+  const first = await mkdir(directory, { recursive: true, mode: 0o755 });
+  if (first === undefined) return;
+  // Each is opened through its parent's descriptor, so that a link put in its place meanwhile leads nowhere.
+  async function giveAway(path: string, [next, ...rest]: string[]): Promise<void> {
+    const made = await open(path, constants.O_DIRECTORY | constants.O_NOFOLLOW);
+    try {
+      if (next) await giveAway(`/proc/self/fd/${made.fd}/${next}`, rest);
+      await setAttributes(made, { uid, gid });
+    } finally {
+      await made.close();
+    }
+  }
+  await giveAway(first, relative(first, directory).split("/"));
 }
 
 /** Readers see the old file or all of the new, with its mode and owner, also after a power cut. */

@@ -130,6 +130,8 @@ test("a pushed file gets its owner and mode", async () => {
     CHANGED,
   );
   expect(await pi.shell("stat -c '%U:%G %a' /opt/tool")).toBe("pi:sudo 2750\n");
+  expect(await cli("push", local, "/opt/app/bin/tool", "--owner", "pi")).toMatchObject(CHANGED);
+  expect(await pi.shell("stat -c %U /opt /opt/app /opt/app/bin")).toBe("root\npi\npi\n");
 });
 
 test("SSH keys are changed as their user, so a link leads nowhere that the user cannot go", async () => {
