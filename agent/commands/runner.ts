@@ -164,14 +164,26 @@ export class CommandRunner {
     const resumer = this.deps.resumers?.[kind];
     if (!resumer) return false;
     const held = this.hold(id);
-    held.settled = this.run(id, kind, held, async (context) => {
-      await context.handOver(note);
-      return resumer(note, context);
-    });
+    held.settled = this.run(
+      id,
+      kind,
+      held,
+      async (context) => {
+        await context.handOver(note);
+        return resumer(note, context);
+      },
+      { isResumed: true },
+    );
     return true;
   }
 
-  private async run(command_id: string, kind: string, held: HeldCommand, work: Work): Promise<void> {
+  private async run(
+    command_id: string,
+    kind: string,
+    held: HeldCommand,
+    work: Work,
+    { isResumed = false } = {},
+  ): Promise<void> {
     const { journal, clock, log } = this.deps;
     const { output, transfer } = held;
     const { signal } = held.stop;
@@ -184,8 +196,10 @@ export class CommandRunner {
       (error): Outcome => (signal.aborted ? signal.reason : withoutExitCode("failed", messageOf(error))),
     );
     if (held.isHandedOver && outcome.status === "interrupted" && signal.aborted) return;
+    // Most of a resumed command's time passed in another process.
+    const durationMs = isResumed ? null : Math.round(clock.monotonic() - startedAt);
     // The hub need not wait for the disk: should the agent die first, the entry says "interrupted".
-    const result = this.conclude(command_id, held, outcome, Math.round(clock.monotonic() - startedAt));
+    const result = this.conclude(command_id, held, outcome, durationMs);
     await journal
       .recordFinish({ result, stdout: output.stdout.bytes, stderr: output.stderr.bytes })
       .catch((error) => log.warn("Cannot journal a result", { command_id, cause: messageOf(error) }));

@@ -114,6 +114,7 @@ test("a version that hangs is rolled back with its unit, and the result has its 
   expect(JSON.parse(stdout).results[0]).toMatchObject({
     status: "failed",
     changed: false,
+    duration_ms: null,
     message: expect.stringMatching(`did not reconnect within 10 s, so the node went back to ${from}`),
     stderr: expect.stringContaining("stuck here"),
   });
