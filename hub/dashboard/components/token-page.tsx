@@ -1,0 +1,55 @@
+import type { VNode } from "preact";
+import { DeleteDialog } from "../dialogs/delete.tsx";
+import { useDialog } from "../hooks/use-dialog.ts";
+import { usePagedList } from "../hooks/use-resource.ts";
+import { AdminHeader } from "./admin-header.tsx";
+import { EmptyState } from "./empty-state.tsx";
+import { type Columns, PagedTable } from "./table.tsx";
+
+interface Props<Token> {
+  noun: string;
+  path: string;
+  columns: Columns<Token>;
+  /** Shown while there is none. */
+  purpose: string;
+  afterRevoking: string;
+  nameOf(token: Token): string;
+  NewDialog(props: { onClose(): void }): VNode;
+}
+
+/** Lists, makes and revokes one kind of token. */
+export function TokenPage<Token extends { id: number }>(props: Props<Token>): VNode {
+  const { noun, path, purpose, afterRevoking, nameOf, NewDialog } = props;
+  const list = usePagedList<Token>(path);
+  const [dialog, open] = useDialog();
+  const revoke = (token: Token): void =>
+    open((close) => (
+      <DeleteDialog verb="Revoke" subject={nameOf(token)} path={`${path}/${token.id}`} onClose={close}>
+        {afterRevoking}
+      </DeleteDialog>
+    ));
+  const columns: Columns<Token> = {
+    ...props.columns,
+    Actions: (token) => (
+      <button type="button" class="small" onClick={() => revoke(token)}>
+        Revoke
+      </button>
+    ),
+  };
+  const empty = (
+    <EmptyState title={`No ${noun}s`}>
+      <p>{purpose}</p>
+    </EmptyState>
+  );
+  return (
+    <>
+      <AdminHeader>
+        <button type="button" class="primary" onClick={() => open((close) => <NewDialog onClose={close} />)}>
+          New {noun}
+        </button>
+      </AdminHeader>
+      <PagedTable columns={columns} list={list} empty={empty} />
+      {dialog}
+    </>
+  );
+}
