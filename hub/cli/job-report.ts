@@ -18,10 +18,6 @@ export function countsOf(job: Job): string {
     .join(", ");
 }
 
-export function commandOf({ summary }: Job): string | null {
-  return summary;
-}
-
 /**
  * `labelled` puts the node's name before every line, so that no node can print another's verdict.
  * `bare` leaves stdout to the command alone, as ssh does.

@@ -54,5 +54,8 @@ test("a template is made, applied and scheduled, and the node shows its version"
   await confirm(page, "Run now");
   await expectText(main, "by schedule 1");
   await expectText(main, "1 succeeded");
+  await page.goto("/jobs");
+  await page.getByRole("link", { name: "template run 1" }).first().click();
+  await expectText(main, "The check (exec)");
   expect(errors).toEqual([]);
 });

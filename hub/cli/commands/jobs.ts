@@ -7,7 +7,7 @@ import { defineCommand, type Invocation, withHub } from "../define.ts";
 import { saveFetched } from "../file-transfer.ts";
 import { findNode } from "../find-nodes.ts";
 import { CANCEL_WAIT_S } from "../follow-job.ts";
-import { commandOf, countsOf, hasEnded, printResult } from "../job-report.ts";
+import { countsOf, hasEnded, printResult } from "../job-report.ts";
 import { addWaitOptions, launch, type WaitOptions } from "../start-job.ts";
 import { ago, moment, statusCell } from "../terminal/format.ts";
 import type { Columns } from "../terminal/output.ts";
@@ -19,8 +19,9 @@ const COLUMNS: Columns<Job> = {
   STATUS: (job) => statusCell(job.status),
   STARTED: (job) => ago(job.created_at),
   BY: (job) => job.created_by,
+  FROM: (job) => job.origin,
   NODES: countsOf,
-  COMMAND: (job) => commandOf(job)?.replace(/^(.{57}).{4,}$/su, "$1..."),
+  COMMAND: (job) => job.summary?.replace(/^(.{57}).{4,}$/su, "$1..."),
 };
 
 export function addJobs(program: Command): void {
@@ -84,9 +85,10 @@ async function show({ hub, out, args }: Invocation<unknown>): Promise<void> {
     out.fields({
       Job: job.id,
       Status: statusCell(job.status),
-      Command: commandOf(job),
+      Command: job.summary,
       Nodes: countsOf(job),
       Started: `${moment(job.created_at)} by ${job.created_by}`,
+      From: job.origin,
       Finished: moment(job.finished_at),
       Expires: job.counts.queued > 0 ? moment(job.expires_at) : null,
     });

@@ -1,7 +1,8 @@
 import { printable } from "../../../shared/text.ts";
 import type { Job } from "../../api/contract/jobs.ts";
-import { formatActor, formatCount } from "../format.ts";
+import { formatCount } from "../format.ts";
 import { commandOf, jobState, RESULT_STATES, resultCounts } from "../labels.ts";
+import { JobAuthor } from "./job-author.tsx";
 import { RelativeTime } from "./relative-time.tsx";
 import { Status } from "./status.tsx";
 import type { Columns } from "./table.tsx";
@@ -17,6 +18,6 @@ export const JOB_COLUMNS: Columns<Job> = {
     resultCounts(job)
       .map(([status, count]) => `${formatCount(count)} ${RESULT_STATES[status].label.toLowerCase()}`)
       .join(", "),
-  By: (job) => formatActor(job.created_by),
+  By: (job) => <JobAuthor job={job} />,
   Created: (job) => <RelativeTime time={job.created_at} />,
 };

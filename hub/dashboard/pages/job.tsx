@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import { printableLines } from "../../../shared/text.ts";
 import type { Job, JobResult } from "../../api/contract/jobs.ts";
 import { FormDialog } from "../components/dialog.tsx";
+import { JobAuthor } from "../components/job-author.tsx";
 import { LiveOutput } from "../components/live-output.tsx";
 import { Loaded } from "../components/loaded.tsx";
 import { PageHeader } from "../components/page-header.tsx";
@@ -10,7 +11,7 @@ import { RelativeTime } from "../components/relative-time.tsx";
 import { ResultGroups } from "../components/result-groups.tsx";
 import { Status } from "../components/status.tsx";
 import { failureCount, RetryJobDialog } from "../dialogs/retry-job.tsx";
-import { formatActor, formatCount, formatSeconds, plural } from "../format.ts";
+import { formatCount, formatSeconds, plural } from "../format.ts";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { useHub, useIdentity } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
@@ -105,7 +106,7 @@ function JobSummary({ job }: { job: Job }): VNode {
         </details>
       )}
       <p class="muted">
-        Started by {formatActor(job.created_by)} <RelativeTime time={job.created_at} /> on{" "}
+        Started <RelativeTime time={job.created_at} /> by <JobAuthor job={job} /> ·{" "}
         {[plural(target_count, "Pi"), ...terms].join(" · ")}
       </p>
       {!job.finished_at && (
