@@ -122,9 +122,12 @@ export async function targetsOf(
       'Say where to run it: name nodes (before any "--"), or give --tag, --cluster or --all.',
     );
   const nodes = await findNodes(hub, names);
-  for (const { name, approved, key_fingerprint } of nodes) {
+  for (const { name, approved, key_fingerprint, own_hub_url } of nodes) {
+    if (own_hub_url) throw new UsageError(`${name} is a hub of its own. Run the job there: ${own_hub_url}`);
     if (!key_fingerprint)
-      throw new UsageError(`${name} has no agent to run a command. Start pi-agent there.`);
+      throw new UsageError(
+        `${name} has no agent to run a command. Install one with "pi-controller provision", or the line from "pi-controller token".`,
+      );
     if (!approved)
       throw new UsageError(`${name} waits for approval. Let it in with "pi-controller approve".`);
   }

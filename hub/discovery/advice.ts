@@ -45,14 +45,15 @@ function nextStepOf({ node, probe, isConnected, isOutOfBounds, isOtherMachine, t
     return `${twin ? `The node ${twin.name}` : "Another machine"} has this address now. Check that ${node.name} is on, and look up its new address in your router.`;
   if (twin) return `This machine is also the node ${twin.name}. Remove one of the two.`;
   if (probe.controller)
-    return node.approved
+    return node.approved || node.own_hub
       ? "Nothing to do: the controller is running."
       : `A controller runs there. To manage that machine from this hub as well, ${addAgent} on it.`;
   if (probe.agent)
     return "Its agent is not connected to this hub. Give it a join token of this fleet, and read its log for the cause.";
   if (node.public_key && probe.reachable)
     return "The machine is on, but its agent is not. Start pi-agent there.";
-  if (probe.ssh) return `It is ready for an agent. Log in to it and ${addAgent}.`;
+  if (probe.ssh)
+    return `It is ready for an agent. Use "Provision pi-agent" (or "pi-controller provision"), or log in and ${addAgent}.`;
   if (probe.reachable)
     return `Raspberry Pi OS ships with SSH off. Put an empty file named "ssh" on its boot partition and restart it, or ${addAgent} at its keyboard.`;
   return "Check its power, its cable or Wi-Fi, its address, and any firewall between it and this hub.";

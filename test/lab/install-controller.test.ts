@@ -48,6 +48,7 @@ test("the hub and its agent are one node, which root commands through the CLI", 
     ]),
   ).toMatchObject({ code: 2, stderr: expect.stringContaining("Use sudo") });
   expect(await pi.shell("journalctl -u pi-controller")).not.toMatch(/Sign in/);
+  expect((await pi.run(["su", "pi", "-c", "pi-controller nodes"])).stderr).toContain("use sudo");
 });
 
 test("the hub is unprivileged and sandboxed, and its unit is clean", async () => {

@@ -173,6 +173,8 @@ describe("a stock Pi with passwordless sudo", () => {
       controller_version: own?.controller_version,
       own_hub_url: `https://${pi.address}:8080`,
     });
+    expect((await hub.cli("reboot", `id:${id}`)).stderr).toContain("is a hub of its own");
+    expect((await hub.cli("nodes", "test", `id:${id}`)).stdout).toContain("Nothing to do");
 
     const { fleet_fingerprint } = await hub.api.data<{ fleet_fingerprint: string }>("GET", "/info");
     const config = await pi.shell("cat /etc/pi-controller/config.yaml");

@@ -78,6 +78,8 @@ test("an offline node stays queued, and the command returns", async () => {
     { status: "succeeded" },
     { status: "cancelled" },
   ]);
+  const fetched = await hub.cli("fetch", "/etc/os-release", "attic");
+  expect(fetched).toMatchObject({ code: 1, stderr: expect.stringContaining("jobs download") });
   await hub.api.data("DELETE", `/nodes/${id}`);
 });
 

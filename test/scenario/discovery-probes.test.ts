@@ -122,6 +122,7 @@ test("the SSH host key is read without any attempt to log in, from the hub's loo
     node_type: "generic",
     ssh: { banner: "SSH-2.0-OpenSSH_9.2p1", host_key: keys.public.trim() },
     summary: `${address} answers: SSH on port ${port}.`,
+    advice: expect.stringContaining("pi-controller provision"),
   });
   expect(await other.cli("nodes", "test", "barn", "--ssh-port", String(port))).toMatchObject({
     code: 0,

@@ -149,6 +149,13 @@ test("a push that cannot be done leaves the old file whole, and says why", async
   expect(fs.readdirSync(join(path, ".."))).toEqual(["local.bin"]);
 });
 
+test("a bad mode is refused before the upload", async () => {
+  const before = await hub.api.list("/files");
+  const push = await hub.cli("push", localFile("unseen"), join(scratchDir(), "a"), "porch", "--mode", "u+x");
+  expect(push).toMatchObject({ code: 2, stderr: expect.stringContaining("octal") });
+  expect(await hub.api.list("/files")).toEqual(before);
+});
+
 test("a change that is kept in memory says that it will not last", async () => {
   const directory = fs.mkdtempSync("/dev/shm/pi-fleet-test-");
   onTestFinished(() => fs.rmSync(directory, { recursive: true }));

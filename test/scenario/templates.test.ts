@@ -101,6 +101,9 @@ test("a schedule runs by the clock, and is changed, paused, run and removed from
   const { job_id } = JSON.parse((await hub.cli("schedules", "run", "tick", "--json")).stdout);
   await expect.poll(() => hub.api.list(`/jobs/${job_id}/results`)).toMatchObject([{ stdout: "by hand\n" }]);
   expect((await hub.cli("schedules", "show", "tick")).stdout).toContain(`jobs show ${job_id}`);
+  expect((await hub.cli("jobs", "show", String(job_id))).stdout).toMatch(/^From: +schedule:1$/m);
+  const misspelt = await hub.cli("schedules", "set", "tick", "--tag", "kisok");
+  expect(misspelt).toMatchObject({ code: 0, stderr: 'No node has the tag "kisok" yet.\n' });
   expect((await hub.cli("schedules", "remove", "tick", "--yes")).code).toBe(0);
   expect(await hub.api.list("/schedules")).toEqual([]);
 });

@@ -1,6 +1,8 @@
 import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
 import { codeOf, messageOf, UsageError } from "../../../shared/errors.ts";
 import { readTextIfPresent } from "../../../shared/files.ts";
+import { layoutOf } from "../../../shared/install/layout.ts";
 import { dataPaths, type RunningHub } from "../../data-dir.ts";
 import type { HubAccess } from "./hub-client.ts";
 import { openUnverified, Unreachable } from "./tls.ts";
@@ -29,9 +31,11 @@ async function readRunning(dataDir: string): Promise<RunningHub> {
   const path = dataPaths(dataDir).running;
   const text = await readHubFile(path);
   if (text === null) {
-    throw new Unreachable(
-      `No hub is running in ${dataDir}. Start it, or name another with --data-dir, or with --url and --api-token.`,
-    );
+    const needsSudo = process.getuid?.() !== 0 && existsSync(layoutOf("pi-controller").unitFile);
+    const remedy = needsSudo
+      ? "For the one that is installed on this machine, use sudo, or give --url and --api-token."
+      : "Start it, or name another with --data-dir, or with --url and --api-token.";
+    throw new Unreachable(`No hub is running in ${dataDir}. ${remedy}`);
   }
   try {
     const running: RunningHub = JSON.parse(text);

@@ -3,6 +3,7 @@ import type { StoredFile } from "../../api/contract/files.ts";
 import { idOf } from "../arguments.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
 import { openLocalFile, saveFetched, uploadFile } from "../file-transfer.ts";
+import { isUnfinished } from "../job-report.ts";
 import { addJobOptions, type JobOptions, printDryRun, startJob, targetsOf } from "../start-job.ts";
 import { ago, bytes } from "../terminal/format.ts";
 import type { Columns } from "../terminal/output.ts";
@@ -22,7 +23,7 @@ export function addFiles(program: Command): void {
     summary: "Put a local file, or one on the hub (id:N), at PATH on nodes",
     examples: ["push motd.txt /etc/motd --all", "push id:3 /opt/app/run porch --mode 755 --owner pi"],
   })
-    .option("--mode <MODE>", "in octal (default: as it is, or 644)")
+    .option("--mode <MODE>", "in octal (default: as it is, or 644)", modeOf)
     .option("--owner <USER[:GROUP]>", "(default: as it is, or the agent's user)");
   addJobOptions(pushCommand, "1h").action(withHub(push));
 
@@ -91,11 +92,22 @@ async function push(invocation: Invocation<JobOptions & { mode?: string; owner?:
 }
 
 async function fetch(invocation: Invocation<JobOptions & { to: string; maxSize?: number }>): Promise<void> {
-  const { options, args } = invocation;
+  const { out, options, args } = invocation;
   const [path = "", ...names] = args;
   const params = { action: "fetch", path, max_bytes: options.maxSize } as const;
   const watched = await startJob(invocation, names, { kind: "file", params });
-  if (watched) await saveFetched(invocation, watched, watched.results, options.to);
+  if (!watched) return;
+  await saveFetched(invocation, watched, watched.results, options.to);
+  if (!watched.results.some(isUnfinished)) return;
+  // Unlike a queued command, this part of the work does not finish by itself.
+  out.note(`Once the rest have arrived, save them with "pi-controller jobs download ${watched.id}".`);
+  process.exitCode = 1;
+}
+
+/** The hub would refuse it too, but only after the upload. */
+function modeOf(text: string): string {
+  if (!/^[0-7]{3,4}$/.test(text)) throw new InvalidArgumentError("Use octal digits, such as 644 or 0755.");
+  return text;
 }
 
 function sizeOf(text: string): number {

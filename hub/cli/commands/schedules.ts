@@ -84,6 +84,15 @@ function report(out: Output, schedule: Schedule): void {
   );
 }
 
+/** A tag may be meant for Pis to come, but a misspelt one would go unnoticed until the first run. */
+async function reportSaved({ hub, out }: Invocation<unknown>, schedule: Schedule): Promise<void> {
+  report(out, schedule);
+  for (const tag of schedule.targets.tags ?? []) {
+    const tagged = await hub.list("GET /nodes", { query: { tag } }, 1);
+    if (tagged.length === 0) out.note(`No node has the tag "${tag}" yet.`, "warning");
+  }
+}
+
 async function list({ hub, out }: Invocation<unknown>): Promise<void> {
   out.list(
     await hub.list("GET /schedules", {}),
@@ -93,10 +102,8 @@ async function list({ hub, out }: Invocation<unknown>): Promise<void> {
 }
 
 async function add(invocation: Invocation<ScheduleOptions>): Promise<void> {
-  report(
-    invocation.out,
-    await invocation.hub.call("POST /schedules", { body: await scheduleBodyOf(invocation) }),
-  );
+  const body = await scheduleBodyOf(invocation);
+  await reportSaved(invocation, await invocation.hub.call("POST /schedules", { body }));
 }
 
 async function set(invocation: Invocation<ScheduleOptions>): Promise<void> {
@@ -104,8 +111,8 @@ async function set(invocation: Invocation<ScheduleOptions>): Promise<void> {
   if (before.job && !before.job.params)
     throw new UsageError(`Your role may not change "${before.name}". Ask an admin.`);
   const body = await scheduleBodyOf(invocation, before);
-  report(
-    invocation.out,
+  await reportSaved(
+    invocation,
     await invocation.hub.call("PUT /schedules/:id", { params: { id: before.id }, body }),
   );
 }
