@@ -10,6 +10,7 @@ import { nodeInfo } from "../shared/node-info.ts";
 import type { ServiceManager } from "../shared/service-manager.ts";
 import { turnedOffBy } from "../shared/switches.ts";
 import { VERSION } from "../shared/version.ts";
+import { remoteAccess } from "./access/remote-access.ts";
 import { announce } from "./announcement.ts";
 import { DiskJournal } from "./commands/disk-journal.ts";
 import { createHandlers, RESUMERS } from "./commands/handlers.ts";
@@ -113,6 +114,7 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
 
     const gpio = new LazyGpio({ values, environment, distDir: dirname(inventoryBundle), clock, log });
     await gpio.recover();
+    const access = remoteAccess(dirname(inventoryBundle), environment, log);
 
     log.info("The agent has started", {
       version: VERSION,
@@ -135,7 +137,7 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
       service.setStatus(LINK_STATUS[state]);
     };
     await Promise.all([
-      stayConnected({ ...link, ...discovery, gpio, onState }, signal),
+      stayConnected({ ...link, ...discovery, gpio, access, onState }, signal),
       machine.watch(signal),
       service.stayReady(clock, signal),
     ]);

@@ -4,6 +4,7 @@ import { createServer as createHttpsServer, Server as HttpsServer } from "node:h
 import type { AddressInfo, Socket } from "node:net";
 import { codeOf, messageOf, UsageError } from "../shared/errors.ts";
 import type { Logger } from "../shared/log.ts";
+import { isApiUpgrade, routeUpgrade } from "./api/upgrade.ts";
 import type { Certificates } from "./certificates.ts";
 import type { Upgrades } from "./gateway/upgrades.ts";
 import type { ServerSettings } from "./settings.ts";
@@ -71,12 +72,14 @@ export class Listeners {
     server.on("connection", (socket) => sockets.add(socket.on("close", forget)));
     server.on("request", onRequest);
     server.on("upgrade", (request, socket, head) =>
-      upgrades.handle(
-        request,
-        socket,
-        head,
-        server instanceof HttpsServer && certificates().presentsFleetCertificate,
-      ),
+      isApiUpgrade(request)
+        ? routeUpgrade(request, socket, head, onRequest)
+        : upgrades.handle(
+            request,
+            socket,
+            head,
+            server instanceof HttpsServer && certificates().presentsFleetCertificate,
+          ),
     );
     try {
       await once(server.listen({ host, port, backlog: BACKLOG }), "listening");

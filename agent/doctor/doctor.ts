@@ -121,6 +121,8 @@ function toolsFor({ values }: AgentSettings): Tool[] {
     },
     values.commands && { name: "apt-get", purpose: "package jobs and clusters", debianPackage: "apt" },
     values.logs && { name: "journalctl", purpose: "logs", debianPackage: "systemd" },
+    values.commands &&
+      values.terminal && { name: "perl", purpose: "the terminal", debianPackage: "perl-base" },
     values.gpio &&
       findHeaderChip(values.sysroot) !== null && {
         name: "gpiomon",

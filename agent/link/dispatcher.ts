@@ -2,6 +2,7 @@ import type { Duplex } from "node:stream";
 import type { Command, HubMessage } from "../../shared/protocol/hub-messages.ts";
 import { StreamMux, type StreamWire } from "../../shared/protocol/streams.ts";
 import { type Switch, whyTurnedOff } from "../../shared/switches.ts";
+import { serveAccess } from "../access/remote-access.ts";
 import { serveOutput, serveTransfer } from "../commands/streams.ts";
 import { serveGpio } from "../gpio/lazy-gpio.ts";
 import type { LinkDeps } from "./link-deps.ts";
@@ -22,6 +23,8 @@ interface StreamKind {
 const STREAM_KINDS: Record<string, StreamKind> = {
   output: { needs: null, serve: serveOutput },
   transfer: { needs: "commands", serve: serveTransfer },
+  logs: { needs: "logs", serve: serveAccess("logs") },
+  terminal: { needs: "terminal", serve: serveAccess("terminal") },
   gpio: { needs: "gpio", serve: serveGpio },
 };
 

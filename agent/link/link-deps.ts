@@ -1,6 +1,7 @@
 import type { Clock } from "../../shared/clock.ts";
 import type { Logger } from "../../shared/log.ts";
 import type { Facts, Metrics } from "../../shared/protocol/agent-messages.ts";
+import type { RemoteAccess } from "../access/remote-access.ts";
 import type { CommandRunner } from "../commands/runner.ts";
 import type { GpioService } from "../gpio/service.ts";
 import type { Identity } from "../identity/identity.ts";
@@ -32,6 +33,7 @@ export interface LinkDeps {
   machine: Machine;
   commands: CommandRunner;
   gpio?: Pick<GpioService, "serve">;
+  access?: RemoteAccess;
   clock: Clock;
   random(): number;
   log: Logger;

@@ -17,6 +17,8 @@ export interface Call<R extends Route> {
   session: SessionRecord | undefined;
   /** For an answer that goes on: whether the credential still holds, with the same role. */
   isStillAdmitted(): boolean;
+  /** Aborts, with a `Refusal`, once that is no longer so, the answer has ended, or the hub stops. */
+  whileAdmitted(): AbortSignal;
   request: FastifyRequest;
   reply: FastifyReply;
 }

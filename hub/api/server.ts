@@ -4,6 +4,7 @@ import type { Clock } from "../../shared/clock.ts";
 import type { Logger } from "../../shared/log.ts";
 import { type Auth, CREDENTIAL_COLLECTIONS } from "../auth/auth.ts";
 import type { Store } from "../store/store.ts";
+import { Admissions } from "./admissions.ts";
 import { admit, identityIfAny } from "./caller.ts";
 import type { Route } from "./contract/route.ts";
 import { systemRoutes } from "./contract/system.ts";
@@ -48,6 +49,7 @@ export function createApi(options: ApiOptions): Api {
   const app = createHttpApp(log, options.trustedProxies);
   const closing = new AbortController();
   const events = new EventStreams(clock, closing.signal);
+  const admissions = new Admissions(clock, closing.signal);
   const routes: Route[] = [];
 
   function handle<R extends Route>(route: R, handler: Handler<R>): void {
@@ -65,6 +67,8 @@ export function createApi(options: ApiOptions): Api {
       handler: async (request, reply) => {
         // Once more, since a body can be held back until after its sender's access is revoked.
         const caller = access === "open" ? undefined : admit(auth, request.headers, access);
+        const isStillAdmitted = (): boolean =>
+          identityIfAny(auth, request.headers)?.role === caller?.identity.role;
         const call = {
           params: params && validate("path", params, request.params),
           query: query && validate("query", query, withoutBlanks(request.query)),
@@ -72,7 +76,8 @@ export function createApi(options: ApiOptions): Api {
             body && validate("body", body, request.body === undefined ? {} : request.body, route.document),
           actor: caller?.identity,
           session: caller?.session,
-          isStillAdmitted: () => identityIfAny(auth, request.headers)?.role === caller?.identity.role,
+          isStillAdmitted,
+          whileAdmitted: () => admissions.watch(reply.raw, isStillAdmitted),
           request,
           reply: reply.code(route.status ?? 200),
         };
@@ -89,7 +94,10 @@ export function createApi(options: ApiOptions): Api {
     ready: async () => {
       await app.ready();
       for (const collection of CREDENTIAL_COLLECTIONS)
-        store.watch(collection, closing.signal, () => events.endRevoked());
+        store.watch(collection, closing.signal, () => {
+          events.endRevoked();
+          admissions.review();
+        });
     },
     routing: (request, response) => app.routing(request, response),
     publish: (topic, id) => events.publish(topic, id),

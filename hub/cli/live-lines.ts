@@ -1,6 +1,6 @@
-import { StringDecoder } from "node:string_decoder";
 import type { Clock } from "../../shared/clock.ts";
 import type { OutputChannel } from "../../shared/protocol/commands.ts";
+import { serverEvents } from "../../shared/server-events.ts";
 import type { JobResult, LiveEvents } from "../api/contract/jobs.ts";
 import { type HubClient, Refused } from "./client/hub-client.ts";
 import type { Output } from "./terminal/output.ts";
@@ -56,24 +56,15 @@ export class LiveLines {
   /** Each connection starts from the first byte. */
   private async print(chunks: AsyncIterable<Buffer>): Promise<void> {
     const received = { stdout: "", stderr: "" };
-    for await (const { channel, text } of outputEvents(chunks)) {
+    for await (const { name, data } of serverEvents<LiveEvents>(chunks)) {
       if (this.stopped.signal.aborted) return;
+      if (name !== "output") continue;
+      const { channel, text } = data;
       received[channel] += text;
       if (!text.includes("\n")) continue;
       const end = received[channel].lastIndexOf("\n") + 1;
       this.deps.out.quote(channel, received[channel].slice(this.printed[channel], end), this.prefix);
       this.printed[channel] = Math.max(end, this.printed[channel]);
     }
-  }
-}
-
-async function* outputEvents(chunks: AsyncIterable<Buffer>): AsyncGenerator<LiveEvents["output"]> {
-  const start = "event: output\ndata: ";
-  const decoder = new StringDecoder();
-  let unread = "";
-  for await (const chunk of chunks) {
-    const events = (unread + decoder.write(chunk)).split("\n\n");
-    unread = events.pop() ?? "";
-    for (const event of events) if (event.startsWith(start)) yield JSON.parse(event.slice(start.length));
   }
 }

@@ -3,6 +3,7 @@ import { Agent, request } from "node:https";
 import type { Duplex } from "node:stream";
 import { text as readText } from "node:stream/consumers";
 import type { TLSSocket } from "node:tls";
+import type { WebSocket } from "ws";
 import { UsageError } from "../../../shared/errors.ts";
 import { timedOut } from "../../../shared/unreachable.ts";
 import type { ErrorBody, Page } from "../../api/contract/route.ts";
@@ -114,6 +115,25 @@ export class HubClient {
     return { length: length ? Number(length) : null, chunks: this.chunksOf(response) };
   }
 
+  /** The socket is paused, so that nothing is missed before the caller listens. */
+  async openSocket<Name extends RouteName>(route: Name, input: InputOf<Name>): Promise<WebSocket> {
+    const { WebSocket } = await import("ws");
+    const { url, token } = this.access;
+    const ws = new WebSocket(new URL(pathOf(route, input), url), {
+      agent: this.agent,
+      headers: { authorization: `Bearer ${token}` },
+      handshakeTimeout: SILENCE_TIMEOUT_MS,
+    });
+    return new Promise((resolve, reject) => {
+      ws.on("error", (error) => reject(this.failureOf(error)));
+      ws.on("unexpected-response", (_request, response) => this.refusalOf(response).then(reject));
+      ws.on("open", () => {
+        ws.pause();
+        resolve(ws);
+      });
+    });
+  }
+
   close(): void {
     this.agent.destroy();
   }
@@ -138,23 +158,28 @@ export class HubClient {
 
   private async send(route: RouteName, input: Input): Promise<IncomingMessage> {
     const response = await this.exchange(route, input);
+    if ((response.statusCode ?? 0) < 300) return response;
+    throw await this.refusalOf(response);
+  }
+
+  private async refusalOf(response: IncomingMessage): Promise<Error> {
     const status = response.statusCode ?? 0;
-    if (status < 300) return response;
     const body = await this.json<Partial<ErrorBody>>(response).catch(() => undefined);
     const message =
       body?.message ??
       `${this.access.url} answered ${status} ${response.statusMessage}. Check the hub's log, and any proxy.`;
-    if (status >= 400 && status < 500) throw new Refused(status, message);
-    throw status >= 502 ? new Unreachable(message) : new Error(message);
+    if (status >= 400 && status < 500) return new Refused(status, message);
+    return status >= 502 ? new Unreachable(message) : new Error(message);
   }
 
-  private exchange(
-    route: RouteName,
-    { params, query, body, upload, signal }: Input,
-  ): Promise<IncomingMessage> {
+  private failureOf(error: Error): unknown {
+    return error instanceof ConnectFailure ? error.cause : unreachable(this.access.url, error);
+  }
+
+  private exchange(route: RouteName, input: Input): Promise<IncomingMessage> {
+    const { body, upload, signal } = input;
     const { url, token } = this.access;
-    const [method, pattern = ""] = route.split(" ");
-    const path = pattern.replace(/:(\w+)/g, (_, name: string) => encodeURIComponent(params?.[name] ?? ""));
+    const [method] = route.split(" ");
     const payload = body === undefined ? upload?.bytes : JSON.stringify(body);
     const headers = {
       authorization: `Bearer ${token}`,
@@ -162,7 +187,7 @@ export class HubClient {
     };
     const options = {
       method,
-      path: API_PREFIX + path + queryString(query),
+      path: pathOf(route, input),
       headers,
       signal,
       agent: this.agent,
@@ -170,12 +195,16 @@ export class HubClient {
     return new Promise((resolve, reject) => {
       const outgoing = request(url, options, resolve);
       outgoing.setTimeout(SILENCE_TIMEOUT_MS, () => outgoing.destroy(timedOut()));
-      outgoing.on("error", (error) =>
-        reject(error instanceof ConnectFailure ? error.cause : unreachable(url, error)),
-      );
+      outgoing.on("error", (error) => reject(this.failureOf(error)));
       outgoing.end(payload);
     });
   }
+}
+
+function pathOf(route: RouteName, { params, query }: Input): string {
+  const [, pattern = ""] = route.split(" ");
+  const path = pattern.replace(/:(\w+)/g, (_, name: string) => encodeURIComponent(params?.[name] ?? ""));
+  return API_PREFIX + path + queryString(query);
 }
 
 function queryString(query: Record<string, unknown> = {}): string {

@@ -8,6 +8,7 @@ import type { jobRoutes } from "../../api/contract/jobs.ts";
 import type { nodeTransferRoutes } from "../../api/contract/node-transfer.ts";
 import type { nodeRoutes } from "../../api/contract/nodes.ts";
 import type { provisioningRoutes } from "../../api/contract/provisioning.ts";
+import type { remoteAccessRoutes } from "../../api/contract/remote-access.ts";
 import type * as contract from "../../api/contract/route.ts";
 import type { runtimeRoutes } from "../../api/contract/runtimes.ts";
 import type { scanRoutes } from "../../api/contract/scans.ts";
@@ -31,6 +32,7 @@ type AnyRoute =
   | Members<typeof jobRoutes>
   | Members<typeof nodeRoutes>
   | Members<typeof provisioningRoutes>
+  | Members<typeof remoteAccessRoutes>
   | Members<typeof runtimeRoutes>
   | Members<typeof nodeTransferRoutes>
   | Members<typeof scanRoutes>

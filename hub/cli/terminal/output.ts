@@ -35,8 +35,13 @@ export class Output {
 
   /** The outcome of a command: `data` under `--json`, else what `show` prints. */
   result(data: unknown, show: () => void): void {
-    if (this.wantsJson) this.write(this.options.stdout, safeJson(data));
+    if (this.wantsJson) this.write(this.options.stdout, safeJson(data, 2));
     else show();
+  }
+
+  /** One item of a result that goes on, as a line of JSON. */
+  jsonLine(data: unknown): void {
+    this.write(this.options.stdout, safeJson(data, 0));
   }
 
   /** A line on stdout. */
@@ -109,8 +114,8 @@ export class Output {
 }
 
 /** JSON escapes only C0 by itself. The rest that could act on a terminal is escaped here, losslessly. */
-function safeJson(data: unknown): string {
-  return JSON.stringify(data, null, 2).replace(/[^\n -~]/gu, (character) =>
+function safeJson(data: unknown, indent: number): string {
+  return JSON.stringify(data, null, indent).replace(/[^\n -~]/gu, (character) =>
     printable(character) === character
       ? character
       : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,

@@ -1,0 +1,21 @@
+/** One of `Events`, which maps each name to its data. */
+export type ServerEvent<Events> = {
+  [Name in keyof Events]: { name: Name; data: Events[Name] };
+}[keyof Events];
+
+/** Reads the hub's server-sent events, no faster than its consumer takes them. */
+export async function* serverEvents<Events>(
+  chunks: AsyncIterable<Uint8Array>,
+): AsyncGenerator<ServerEvent<Events>> {
+  const decoder = new TextDecoder();
+  let unread = "";
+  for await (const chunk of chunks) {
+    const events = (unread + decoder.decode(chunk, { stream: true })).split("\n\n");
+    unread = events.pop() ?? "";
+    for (const event of events) {
+      // A dot would stop at U+2028, which JSON leaves as it is.
+      const [, name, json] = /^event: (\w+)\ndata: ([^\n]*)/.exec(event) ?? [];
+      if (json) yield { name, data: JSON.parse(json) } as ServerEvent<Events>;
+    }
+  }
+}
