@@ -107,7 +107,10 @@ export function showCluster(out: Output, cluster: Cluster): void {
 export function nodeNews({ status }: Cluster): { name: string; message: string }[] {
   return status.pools.flatMap((pool) => [
     ...pool.members.flatMap(({ name, message }) => (message ? { name, message } : [])),
-    ...pool.skipped.map(({ name, reason }) => ({ name, message: `Not taken for ${pool.name}: ${reason}` })),
+    ...pool.skipped.map(({ name, reason }) => ({
+      name,
+      message: `${reason}, so ${pool.name} does not take it`,
+    })),
   ]);
 }
 

@@ -52,7 +52,7 @@ export function addClusterWrites(cluster: Command): void {
   defineCommand(cluster, {
     usage: "consent <CLUSTER> <ID>",
     summary: 'Agree to a step that "cluster status" says is waiting for you',
-    examples: ["cluster consent rack replace:7"],
+    examples: ["cluster consent edge reboot:1"],
   }).action(withHub(consent));
   addWaitOptions(
     defineCommand(cluster, {

@@ -38,7 +38,7 @@ export function Pool({ cluster, pool }: { cluster: Cluster; pool: PoolStatus }):
       {members.length > 0 && <Table columns={COLUMNS} rows={members} keyOf={({ id }) => id} />}
       {skipped.map((node) => (
         <p key={node.name} class="muted">
-          {node.name} was not taken: {node.reason}
+          {node.name} was not taken: it {node.reason}.
         </p>
       ))}
     </section>
