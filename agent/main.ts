@@ -4,12 +4,14 @@ import type { Command } from "commander";
 import { readHardware } from "../shared/board/hardware.ts";
 import { systemClock } from "../shared/clock.ts";
 import { createLogger } from "../shared/log.ts";
+import { startMdns } from "../shared/mdns/index.ts";
 import { ServiceManager } from "../shared/service-manager.ts";
 import { createProgram, runProgram } from "../shared/settings/index.ts";
 import { printable } from "../shared/text.ts";
 import { runAgent } from "./agent.ts";
 import { resetDataDir } from "./data-dir.ts";
 import { addInstallCommands } from "./install/commands.ts";
+import { dial } from "./link/dial.ts";
 import { agentSettings, loadAgentSettings } from "./settings.ts";
 
 // The agent mostly sleeps. Compilers and a growing heap would only cost it megabytes.
@@ -63,7 +65,7 @@ async function reset(_options: unknown, command: Command): Promise<void> {
 
 async function doctor({ json }: { json?: boolean }, command: Command): Promise<void> {
   const { runDoctor }: typeof import("./doctor/doctor.ts") = require(join(__dirname, "pi-agent-doctor.cjs"));
-  process.exitCode = await runDoctor(await loadAgentSettings(command), json === true);
+  process.exitCode = await runDoctor(await loadAgentSettings(command), { dial, startMdns }, json === true);
 }
 
 for (const flag of LEAN_V8_FLAGS) setFlagsFromString(flag);

@@ -24,6 +24,7 @@ import {
 import { messageOf } from "../shared/errors.ts";
 import { readTextIfPresent } from "../shared/files.ts";
 import { endpointOf } from "../shared/hub-url.ts";
+import { startMdns } from "../shared/mdns/index.ts";
 import { readTextFile } from "../shared/settings/index.ts";
 import { readOwnCertificate } from "./certificates.ts";
 import { type HubAccess, HubClient, Refused } from "./cli/client/hub-client.ts";
@@ -58,8 +59,16 @@ export async function examineHub(settings: ServerSettings, sources: SettingSourc
       const otherwise =
         "Without multicast, find Pis by --dhcp-leases or a scan, and give agents --controller-url.";
       const { types } = WANTED;
-      return (await checkMulticast({ settings, types, peer: "other machine", othersOnly: true, otherwise }))
-        .result;
+      return (
+        await checkMulticast({
+          startMdns,
+          settings,
+          types,
+          peer: "other machine",
+          othersOnly: true,
+          otherwise,
+        })
+      ).result;
     },
     leases: () =>
       Promise.all(

@@ -14,11 +14,13 @@ import {
 import { codeOf } from "../../shared/errors.ts";
 import { hubUrlOf } from "../../shared/hub-url.ts";
 import { createLogger } from "../../shared/log.ts";
+import type { startMdns } from "../../shared/mdns/index.ts";
 import { CONTROLLER_SERVICE } from "../../shared/node-info.ts";
 import { SWITCH_LABELS, turnedOffBy } from "../../shared/switches.ts";
 import { printable } from "../../shared/text.ts";
 import { IdentityFile, type IdentityRecord } from "../identity/identity-file.ts";
 import { readTokenFile } from "../identity/join-token.ts";
+import type { dial } from "../link/dial.ts";
 import { storageWarnings } from "../probes/storage.ts";
 import type { AgentSettings } from "../settings.ts";
 import { checkHubs } from "./hubs.ts";
@@ -27,14 +29,21 @@ import { checkHubs } from "./hubs.ts";
 const WANTED_MIB = 50;
 const INFO_TIMEOUT_MS = 3000;
 
+/** Lent by the main bundle, so that their libraries are shipped once. */
+interface Network {
+  dial: typeof dial;
+  startMdns: typeof startMdns;
+}
+
 /** The entry of a bundle of its own, which a running agent never loads. It changes nothing. */
-export async function runDoctor(settings: AgentSettings, asJson: boolean): Promise<number> {
+export async function runDoctor(settings: AgentSettings, network: Network, asJson: boolean): Promise<number> {
   const { values } = settings;
   const file = new IdentityFile(values.data_dir, createLogger("error", "text"));
   const reading = file.read().then(({ record }) => record);
   const identity = await reading.catch(() => null);
   const urls = [...new Set([...values.controller_url, ...(identity?.member_urls ?? [])])];
   const hearing = checkMulticast({
+    startMdns: network.startMdns,
     settings: values,
     types: [CONTROLLER_SERVICE],
     peer: "hub",
@@ -55,7 +64,7 @@ export async function runDoctor(settings: AgentSettings, asJson: boolean): Promi
         hub.kind === "service" ? hubUrlOf(hub.source, hub.port) : [],
       );
       const pin = (isEnrolled ? identity?.pin : token?.fleetFingerprint) ?? identity?.pin ?? null;
-      return checkHubs({ urls, heard, pin, tokenPin: token?.fleetFingerprint ?? null });
+      return checkHubs({ dial: network.dial, urls, heard, pin, tokenPin: token?.fleetFingerprint ?? null });
     },
     tools: () => checkTools(toolsFor(settings), process.env.PATH),
   });

@@ -3,9 +3,10 @@ import { failed, ok, type Result, warning } from "../../shared/doctor/finding.ts
 import { checkSkew, probeHub } from "../../shared/doctor/hub-probe.ts";
 import { messageOf } from "../../shared/errors.ts";
 import { followTrustChain } from "../../shared/trust/trust-chain.ts";
-import { dial } from "../link/dial.ts";
+import type { dial } from "../link/dial.ts";
 
 interface Candidates {
+  dial: typeof dial;
   /** From the settings, and from the hub itself. */
   urls: string[];
   /** By mDNS. */
@@ -34,7 +35,7 @@ export async function checkHubs(candidates: Candidates): Promise<Result[]> {
 }
 
 /** Opens a link as the agent does, and leaves before saying who it is, so a running agent keeps its own. */
-async function checkHub(url: string, { pin, tokenPin }: Candidates): Promise<Result[]> {
+async function checkHub(url: string, { dial, pin, tokenPin }: Candidates): Promise<Result[]> {
   const probe = await probeHub(url).catch(messageOf);
   if (typeof probe === "string") return [failed(probe)];
   const leaving = new AbortController();

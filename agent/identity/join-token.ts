@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { UsageError } from "../../shared/errors.ts";
-import { readTextFile } from "../../shared/settings/index.ts";
+import { readTextFile } from "../../shared/settings/text-file.ts";
 import { parseToken } from "../../shared/trust/token.ts";
 
 export interface JoinToken {

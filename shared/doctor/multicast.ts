@@ -1,6 +1,6 @@
 import { systemClock } from "../clock.ts";
 import { createLogger } from "../log.ts";
-import { type Sighting, startMdns } from "../mdns/index.ts";
+import type { Sighting, startMdns } from "../mdns/index.ts";
 import { note, ok, type Result, warning } from "./finding.ts";
 
 /** Long enough for a second question, since Wi-Fi loses multicast. */
@@ -12,6 +12,7 @@ export interface Hearing {
 }
 
 interface Question {
+  startMdns: typeof startMdns;
   settings: { mdns: boolean; mdns_interface: string[] };
   types: string[];
   /** Who is expected to answer, such as `hub`. */
@@ -24,6 +25,7 @@ interface Question {
 
 /** Asks by mDNS, and listens until somebody answers. */
 export async function checkMulticast({
+  startMdns,
   settings,
   types,
   peer,

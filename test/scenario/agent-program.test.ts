@@ -2,7 +2,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { Child } from "../support/child.ts";
 import {
@@ -165,9 +165,11 @@ describe("budgets", () => {
       statSync(join(dir, name)).mtimeMs,
     ]);
 
-  test("both bundles together are at most 750 kB", () => {
-    const inventory = AGENT_BUNDLE.replace(".cjs", "-inventory.cjs");
-    expect(statSync(AGENT_BUNDLE).size + statSync(inventory).size).toBeLessThanOrEqual(750_000);
+  test("all bundles together are at most 750 kB", () => {
+    const dist = dirname(AGENT_BUNDLE);
+    const bundles = readdirSync(dist).filter((name) => /^pi-agent.*\.cjs$/.test(name));
+    const bytes = bundles.reduce((sum, name) => sum + statSync(join(dist, name)).size, 0);
+    expect(bytes).toBeLessThanOrEqual(750_000);
   });
 
   test("heartbeats write no file and start no child, within 1.35 times an idle node's memory", async () => {
