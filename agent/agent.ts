@@ -17,6 +17,8 @@ import { createHandlers, RESUMERS } from "./commands/handlers.ts";
 import { CommandRunner } from "./commands/runner.ts";
 import { journalDirectories } from "./data-dir.ts";
 import { LazyGpio } from "./gpio/lazy-gpio.ts";
+import { noteStop, readLastStop } from "./health/last-stop.ts";
+import { HealthMonitor } from "./health/monitor.ts";
 import { Identity, newIdentityRecord } from "./identity/identity.ts";
 import { IdentityFile, type IdentityRecord } from "./identity/identity-file.ts";
 import { readTokenFile } from "./identity/join-token.ts";
@@ -136,12 +138,15 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
       if (state === "approved") updater.connected();
       service.setStatus(LINK_STATUS[state]);
     };
+    const health = new HealthMonitor(sysroot, clock);
+    const lastStop = durable ? readLastStop(dataDir) : undefined;
     await Promise.all([
-      stayConnected({ ...link, ...discovery, gpio, access, onState }, signal),
+      health.watch(signal),
+      stayConnected({ ...link, health, lastStop, ...discovery, gpio, access, onState }, signal),
       machine.watch(signal),
       service.stayReady(clock, signal),
     ]);
-    await Promise.all([gpio.stop(), commands.stop()]);
+    await Promise.all([gpio.stop(), commands.stop(), durable && noteStop(dataDir, instanceId)]);
     log.info("The agent has stopped");
   } finally {
     infoServer.close();

@@ -8,6 +8,7 @@ import { VERSION } from "../shared/version.ts";
 import { reachableHost } from "./addresses.ts";
 import { Alerts } from "./alerts/alerts.ts";
 import { ALERT_COLLECTIONS } from "./alerts/records.ts";
+import { followRules } from "./alerts/rules.ts";
 import { addAlertRoutes } from "./api/routes/alerts.ts";
 import { addJobRoutes } from "./api/routes/jobs.ts";
 import { addNodeTransferRoutes } from "./api/routes/node-transfer.ts";
@@ -105,7 +106,7 @@ async function assemble(
   const { id: localId, node_id } = await registerLocalNode(storage, audit, machine, timestamp(clock));
   const info = nodeInfo({ type: "controller", nodeId: node_id ?? "", hardware });
   const liveness = new Liveness({ store, clock, log, localId });
-  const views = new NodeViews({ store, liveness, localId });
+  const views = new NodeViews({ store, liveness, localId, thresholdsFor: followRules(store) });
   const registry = new Registry({ store, audit, liveness, clock, localId });
   const enrolment = new Enrolment({ store, auth, clock, localId });
   const gateway = new Gateway({

@@ -31,6 +31,7 @@ const STREAM_KINDS: Record<string, StreamKind> = {
 export interface DispatcherDeps {
   /** Whether the hub is verified and has approved this node. */
   authorised(): boolean;
+  sendHistory(minutes: number): void;
   wire: StreamWire;
   link: LinkDeps;
 }
@@ -52,6 +53,7 @@ export class Dispatcher {
     else if (order.type === "command") this.startCommand(order);
     else if (order.type === "cancel") commands.cancel(order.command_id);
     else if (order.type === "result_ack") commands.forget(order.command_id);
+    else if (order.type === "history_request") this.deps.sendHistory(order.minutes);
     else this.streams.receiveMessage(order);
   }
 

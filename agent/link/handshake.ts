@@ -67,6 +67,7 @@ export async function prepareHello(connection: Connection, verdict: Verdict, dep
     boot_id: machine.bootId,
     journal_id: journalId,
     held_commands: heldIds,
+    last_stop: deps.lastStop,
     facts: currentFacts(connection, deps),
   };
 }

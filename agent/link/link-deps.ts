@@ -1,12 +1,14 @@
 import type { Clock } from "../../shared/clock.ts";
 import type { Logger } from "../../shared/log.ts";
 import type { Facts, Metrics } from "../../shared/protocol/agent-messages.ts";
+import type { LastStop } from "../../shared/protocol/health.ts";
 import type { RemoteAccess } from "../access/remote-access.ts";
 import type { CommandRunner } from "../commands/runner.ts";
 import type { GpioService } from "../gpio/service.ts";
 import type { Identity } from "../identity/identity.ts";
 import type { JoinToken } from "../identity/join-token.ts";
 import type { Listeners } from "../listeners.ts";
+import type { HealthSource } from "./health-news.ts";
 import type { HubFinder } from "./hub-finder.ts";
 
 export type MachineFacts = Omit<Facts, "ip_address" | "command_kinds">;
@@ -31,6 +33,9 @@ export interface LinkDeps {
   instanceId: string;
   identity: Identity;
   machine: Machine;
+  health?: HealthSource;
+  /** Left out where no note of a stop can be kept. */
+  lastStop?: LastStop | null;
   commands: CommandRunner;
   gpio?: Pick<GpioService, "serve">;
   access?: RemoteAccess;

@@ -14,6 +14,7 @@ import { followTrustChain } from "../../shared/trust/trust-chain.ts";
 import { type Connection, HANDSHAKE_DEADLINE_MS } from "./dial.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { currentFacts, prepareHello, verifyHub } from "./handshake.ts";
+import { HealthNews } from "./health-news.ts";
 import type { LinkDeps } from "./link-deps.ts";
 import { watchAddress, watchSilence } from "./watchdog.ts";
 
@@ -35,14 +36,19 @@ export class Session {
   /** Ends the timers of the moment: first the handshake's deadline, then those of the latest welcome. */
   private timers = new AbortController();
   private readonly dispatcher: Dispatcher;
+  private readonly news: HealthNews | undefined;
 
   constructor(
     private readonly hubUrl: string,
     private readonly connection: Connection,
     private readonly deps: LinkDeps,
   ) {
+    this.news = deps.health && new HealthNews(deps.health, deps.clock);
     this.dispatcher = new Dispatcher({
       authorised: () => this.approved,
+      sendHistory: (minutes) => {
+        if (this.news?.rewind(minutes)) this.beat();
+      },
       wire: {
         sendMessage: (message) => this.send(message),
         sendBinary: (frame) => connection.socket.send(frame),
@@ -53,8 +59,9 @@ export class Session {
 
   /** `signal` is the one that closes the connection. */
   async run(signal: AbortSignal): Promise<Ending> {
-    const { machine, commands } = this.deps;
+    const { machine, commands, health } = this.deps;
     const subscriptions = [
+      health?.powerChanged.add(() => this.welcome && this.beat()),
       machine.factsChanged.add(() => this.reportFacts()),
       commands.finished.add((result) => this.approved && this.send(result)),
     ];
@@ -64,7 +71,7 @@ export class Session {
     await Promise.race([aborted(this.life.signal), aborted(signal)]);
     this.life.abort();
     this.timers.abort();
-    for (const unsubscribe of subscriptions) unsubscribe();
+    for (const unsubscribe of subscriptions) unsubscribe?.();
     this.dispatcher.closeStreams();
     return this.ending;
   }
@@ -172,7 +179,8 @@ export class Session {
   }
 
   private beat(): void {
-    this.send({ type: "heartbeat", time_ms: this.deps.clock.now(), metrics: this.deps.machine.metrics() });
+    const { clock, machine } = this.deps;
+    this.send({ type: "heartbeat", time_ms: clock.now(), metrics: machine.metrics(), ...this.news?.take() });
   }
 
   private reportFacts(): void {

@@ -97,12 +97,13 @@ export class Alerts {
     for (const node of store.all(nodeRecords)) {
       if (!isManaged(node) || node.maintenance) continue;
       const presence = liveness.presenceOf(node.id);
+      const settings = settingsFor(node.tags);
       nodes.set(node.id, {
         connected: presence?.connected ?? false,
         metrics: presence?.metrics ?? null,
-        warnings: views.warningsOf(node),
+        warnings: views.warningsOf(node, settings),
         excused: isExcused(node),
-        settings: settingsFor(node.tags),
+        settings,
       });
     }
     return nodes;

@@ -1,6 +1,7 @@
 import type { Metrics, NodeWarning } from "../../shared/protocol/agent-messages.ts";
 import { OFFLINE } from "../api/contract/alert-words.ts";
-import { GAUGES, type Settings } from "./rules.ts";
+import { SINCE_BOOT } from "../nodes/warnings.ts";
+import type { Settings } from "./rules.ts";
 
 const OFFLINE_MESSAGE = "The agent is not connected to the hub. Check the power and the network.";
 
@@ -19,18 +20,7 @@ export interface Observation {
 export function faultsOf({ connected, metrics, warnings, settings }: Observation): Map<string, string> {
   const faults = new Map<string, string>();
   if (!connected) faults.set(OFFLINE, OFFLINE_MESSAGE);
-  else if (metrics) {
-    for (const { code, message } of warnings) if (code !== OFFLINE) faults.set(code, message);
-    for (const [code, gauge] of GAUGES) {
-      const reading = gauge.read(metrics);
-      if (reading === undefined) continue;
-      const { threshold } = settings(code);
-      const limit = threshold ?? gauge.defaultThreshold;
-      if (reading >= limit) faults.set(code, gauge.describe(reading, limit));
-      // An operator's threshold outranks the agent's own idea of too much.
-      else if (threshold !== null) faults.delete(code);
-    }
-  }
+  else if (metrics) for (const { code, message } of warnings) if (code !== OFFLINE) faults.set(code, message);
   for (const code of faults.keys()) if (!settings(code).enabled) faults.delete(code);
   return faults;
 }
@@ -38,5 +28,7 @@ export function faultsOf({ connected, metrics, warnings, settings }: Observation
 /** Silence is no recovery: the warning of a node that cannot be heard still stands. */
 export function looksRecovered(node: Observation, code: string): boolean {
   if (code === OFFLINE) return node.connected;
+  // A warning of what is so now takes the place of the one for the whole boot.
+  if (node.warnings.some((warning) => warning.code + SINCE_BOOT === code)) return false;
   return node.connected && node.metrics !== null && !faultsOf(node).has(code);
 }

@@ -1,13 +1,14 @@
 import { nearest } from "../../shared/settings/nearest.ts";
-import { ANY_CODE, WEEKDAYS } from "../api/contract/alert-words.ts";
+import { ANY_CODE, THRESHOLD_UNITS, WEEKDAYS } from "../api/contract/alert-words.ts";
 import type { AlertRule, NewAlertRule, NewOffHours, OffHours } from "../api/contract/alerts.ts";
 import { type Page, type PageQuery, pageOf } from "../api/contract/route.ts";
 import type { Actor, Audit } from "../auth/audit.ts";
 import { localTimeZone } from "../cron.ts";
 import { Refusal } from "../errors.ts";
+import { GAUGES } from "../nodes/gauges.ts";
 import type { Store } from "../store/store.ts";
 import { alertRules, offHoursRecords } from "./records.ts";
-import { builtInRules, GAUGES } from "./rules.ts";
+import { builtInRules } from "./rules.ts";
 
 const MAX_RULES = 500;
 const MAX_OFF_HOURS = 200;
@@ -97,12 +98,13 @@ function checkThreshold({ code, threshold }: NewAlertRule): void {
   if (!gauge)
     throw new Refusal(
       "bad_request",
-      `Only ${[...GAUGES.keys()].join(" and ")} have a threshold. Leave it out for ${code}.`,
+      `Only ${[...GAUGES.keys()].join(", ")} have a threshold. Leave it out for ${code}.`,
     );
-  if (threshold > gauge.maxThreshold)
+  const [least, most] = gauge.thresholds;
+  if (threshold < least || threshold > most)
     throw new Refusal(
       "bad_request",
-      `The threshold for ${code} would never be reached. Use ${gauge.maxThreshold} at most.`,
+      `The threshold for ${code} is in ${THRESHOLD_UNITS[code]}. Use ${least} at least, and ${most} at most.`,
     );
 }
 

@@ -1,50 +1,19 @@
-import type { Metrics } from "../../shared/protocol/agent-messages.ts";
 import { ANY_CODE, OFFLINE } from "../api/contract/alert-words.ts";
 import type { AlertRule } from "../api/contract/alerts.ts";
-import type { RuleRecord } from "./records.ts";
+import { GAUGES } from "../nodes/gauges.ts";
+import { WARNING_CODES } from "../nodes/warnings.ts";
+import type { Reader } from "../store/collection.ts";
+import { alertRules, type RuleRecord } from "./records.ts";
 
 const DEFAULT_DELAY_S = 60;
-const DEFAULT_DELAYS_S = new Map([
+const DEFAULT_DELAYS_S = new Map<string, number>([
   [OFFLINE, DEFAULT_DELAY_S],
+  ...WARNING_CODES.map((code) => [code, DEFAULT_DELAY_S] as const),
   ["undervoltage", 0],
   ["filesystem_read_only", 0],
-  ["overheating", DEFAULT_DELAY_S],
-  ["disk_full", DEFAULT_DELAY_S],
   // A Pi boots with a wrong clock, and takes a while to set it.
   ["clock_skew", 600],
   [ANY_CODE, DEFAULT_DELAY_S],
-]);
-
-export interface Gauge {
-  defaultThreshold: number;
-  maxThreshold: number;
-  read(metrics: Metrics): number | undefined;
-  describe(reading: number, threshold: number): string;
-}
-
-/** The codes that the hub can judge from heartbeats. */
-export const GAUGES: ReadonlyMap<string, Gauge> = new Map<string, Gauge>([
-  [
-    "overheating",
-    {
-      defaultThreshold: 80,
-      maxThreshold: 125,
-      read: (metrics) => metrics.temperature_celsius,
-      describe: (reading, threshold) =>
-        `It is at ${reading.toFixed(1)} °C, and the limit is ${threshold} °C. Give it a heatsink, a fan or more air.`,
-    },
-  ],
-  [
-    "disk_full",
-    {
-      defaultThreshold: 90,
-      maxThreshold: 100,
-      read: ({ disk_used_bytes: used, disk_total_bytes: total }) =>
-        used !== undefined && total ? (100 * used) / total : undefined,
-      describe: (reading, threshold) =>
-        `Its disk is ${reading.toFixed(1)} % full, and the limit is ${threshold} %. Delete files, or fit a larger card.`,
-    },
-  ],
 ]);
 
 export const builtInRules = (): AlertRule[] =>
@@ -78,6 +47,20 @@ export function compileRules(rules: readonly RuleRecord[]): (tags: readonly stri
     const settings = byTags.get(key) ?? settingsFrom(ranked.filter(({ tag }) => !tag || tags.includes(tag)));
     byTags.set(key, settings);
     return settings;
+  };
+}
+
+/** As `compileRules`, for the rules that the store holds at each call. */
+export function followRules(store: Reader): (tags: readonly string[]) => Settings {
+  let rules: RuleRecord[] = [];
+  let settingsFor = compileRules(rules);
+  return (tags) => {
+    const current = store.all(alertRules);
+    if (current.length !== rules.length || current.some((rule, index) => rule !== rules[index])) {
+      rules = current;
+      settingsFor = compileRules(rules);
+    }
+    return settingsFor(tags);
   };
 }
 

@@ -1,5 +1,6 @@
 import { Counter, Gauge, Registry } from "prom-client";
 import type { Metrics } from "../../shared/protocol/agent-messages.ts";
+import type { Health } from "../../shared/protocol/health.ts";
 import { VERSION } from "../../shared/version.ts";
 import type { Liveness } from "../nodes/liveness.ts";
 import { isManaged, nodeRecords } from "../nodes/node-record.ts";
@@ -24,6 +25,37 @@ const READINGS: Record<keyof Metrics, [name: string, help: string, scale?: numbe
   temperature_celsius: ["temperature_celsius", "CPU temperature"],
   uptime_s: ["uptime_seconds", "Time since boot"],
 };
+
+type HealthReading = [name: string, help: string, read: (health: Health) => number | boolean | undefined];
+
+const HEALTH_READINGS: HealthReading[] = [
+  ["undervoltage", "Whether the supply voltage is too low", (health) => health.undervoltage],
+  [
+    "undervoltage_since_boot",
+    "Whether it has been too low since boot",
+    (health) => health.undervoltage_since_boot,
+  ],
+  ["throttled", "Whether the firmware slows the CPU down", (health) => health.throttled],
+  ["throttled_since_boot", "Whether it has done so since boot", (health) => health.throttled_since_boot],
+  ["wifi_signal_dbm", "Wi-Fi signal level", (health) => health.wifi_signal_dbm],
+  [
+    "card_recently_written_bytes",
+    "Written to the SD card in the last day",
+    (health) => health.card_written_bytes,
+  ],
+  ["failed_units", "Failed systemd units, up to 16", (health) => health.failed_units?.length],
+];
+
+/** By the sensor's unit. */
+const SENSOR_NAMES = new Map([
+  ["°C", "temperature_celsius"],
+  ["V", "voltage_volts"],
+  ["A", "current_amperes"],
+  ["W", "power_watts"],
+  ["J", "energy_joules"],
+  ["%", "humidity_percent"],
+  ["rpm", "fan_rpm"],
+]);
 
 /** Built afresh for each scrape, so that the hub holds nothing for it in between. */
 export function renderMetrics({ store, views, liveness }: MetricSources): Promise<string> {
@@ -56,6 +88,21 @@ export function renderMetrics({ store, views, liveness }: MetricSources): Promis
     for (const node of nodes) {
       const value = node.metrics?.[field as keyof Metrics];
       if (value !== undefined) reading.set({ node: node.name }, value * scale);
+    }
+  }
+  for (const [name, help, read] of HEALTH_READINGS) {
+    const reading = gauge(`pi_fleet_node_${name}`, help, "node");
+    for (const node of nodes) {
+      const value = read(liveness.presenceOf(node.id)?.health ?? {});
+      if (value !== undefined) reading.set({ node: node.name }, Number(value));
+    }
+  }
+  for (const [unit, name] of SENSOR_NAMES) {
+    const reading = gauge(`pi_fleet_node_sensor_${name}`, `A sensor's reading in ${unit}`, "node", "sensor");
+    for (const node of nodes) {
+      for (const sensor of liveness.presenceOf(node.id)?.sensors ?? [])
+        if (sensor.unit === unit && sensor.value !== null)
+          reading.set({ node: node.name, sensor: sensor.name }, sensor.value);
     }
   }
   return registers[0].metrics();

@@ -41,9 +41,7 @@ export function formatRelative(time: string, nowMs: number): string {
   return seconds > 0 ? `${formatSeconds(seconds)} ago` : `in ${formatSeconds(-seconds)}`;
 }
 
-export function percentOf(used: number | undefined, total: number | undefined): number | undefined {
-  return used === undefined || !total ? undefined : (100 * used) / total;
-}
+export { percentOf } from "../../shared/samples.ts";
 
 /** Tags as people type them: apart by commas or spaces. */
 export const parseTags = (text: string): string[] => [...new Set(text.split(/[\s,]+/).filter(Boolean))];

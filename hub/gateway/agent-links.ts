@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
+import type { HistoryBatch, LastStop } from "../../shared/protocol/health.ts";
 import type { HubMessage } from "../../shared/protocol/hub-messages.ts";
 
 /** One connection of an approved agent. A reconnect makes a new link. */
@@ -7,11 +8,14 @@ export interface AgentLink {
   /** The node's numeric id, proven by the agent's key. */
   readonly nodeId: number;
   readonly bootId: string;
+  /** Changes with each start of the agent. */
+  readonly instanceId: string;
+  readonly lastStop?: LastStop | null;
   readonly journalId: string;
   /** What the agent held when it connected. */
   readonly heldCommands: readonly string[];
   /** Does nothing once the link has closed. */
-  send(message: Extract<HubMessage, { type: "command" | "cancel" | "result_ack" }>): void;
+  send(message: Extract<HubMessage, { type: "command" | "cancel" | "result_ack" | "history_request" }>): void;
   /** The stream fails when the link closes. */
   openStream(kind: string, params: unknown): Duplex;
 }
@@ -20,7 +24,8 @@ export interface AgentListener {
   /** An approved agent has connected, or a connected one has been approved. */
   connected(link: AgentLink): void;
   disconnected(link: AgentLink): void;
-  result(link: AgentLink, result: CommandResult): void;
+  result?(link: AgentLink, result: CommandResult): void;
+  history?(link: AgentLink, batch: HistoryBatch): void;
 }
 
 /** The gateway, as the layers above see it. Agents that wait for approval do not exist here. */

@@ -3,7 +3,7 @@ import type { WebSocket } from "ws";
 import { type Clock, every } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { Logger } from "../../shared/log.ts";
-import type { Facts, Hello } from "../../shared/protocol/agent-messages.ts";
+import type { Facts, Heartbeat, Hello } from "../../shared/protocol/agent-messages.ts";
 import { PROTOCOL_VERSION } from "../../shared/protocol/constants.ts";
 import type { RefusalCode, Welcome } from "../../shared/protocol/hub-messages.ts";
 import { ProtocolError } from "../../shared/protocol/message-table.ts";
@@ -34,7 +34,10 @@ const RETRY_AFTER_S: Record<RefusalCode, number> = {
 
 /** An agent that has proven its key. */
 interface Session
-  extends Pick<Hello, "public_key" | "instance_id" | "boot_id" | "journal_id" | "held_commands"> {
+  extends Pick<
+    Hello,
+    "public_key" | "instance_id" | "boot_id" | "journal_id" | "held_commands" | "last_stop"
+  > {
   socket: AgentSocket;
   /** Null while the hello is being decided. */
   node: NodeRecord | null;
@@ -151,9 +154,9 @@ export class Gateway implements AgentLinks {
       socket.quietTicks = 0;
       if (message.type === "report") session.unsavedFacts = message.facts;
       else if (message.type === "heartbeat" && session.node)
-        this.deps.liveness.beat(session.node.id, message);
+        this.beat(session.node.id, session.link, message);
       else if (message.type === "result" && session.link)
-        for (const listener of this.listeners) listener.result(session.link, message);
+        for (const listener of this.listeners) listener.result?.(session.link, message);
     },
     fault: (socket, error) => {
       const session = this.sockets.get(socket);
@@ -177,6 +180,12 @@ export class Gateway implements AgentLinks {
       for (const listener of this.listeners) listener.disconnected(session.link);
     },
   };
+
+  private beat(nodeId: number, link: AgentLink | null, heartbeat: Heartbeat): void {
+    this.deps.liveness.beat(nodeId, heartbeat);
+    if (link && heartbeat.history)
+      for (const listener of this.listeners) listener.history?.(link, heartbeat.history);
+  }
 
   private async hello(socket: AgentSocket, hello: Hello): Promise<void> {
     const { store, enrolment, liveness, memberUrls } = this.deps;
@@ -204,7 +213,7 @@ export class Gateway implements AgentLinks {
 
   /** Checks the proof, and makes this socket the only one with its key. Null if it was refused or has closed. */
   private async claimKey(socket: AgentSocket, hello: Hello): Promise<Session | null> {
-    const { public_key, instance_id, boot_id, journal_id, held_commands } = hello;
+    const { public_key, instance_id, boot_id, journal_id, held_commands, last_stop } = hello;
     const rejection = rejectProof(socket, hello) ?? this.deps.enrolment.rejectOtherBoard(hello);
     if (rejection) this.refuse(socket, rejection);
     for (
@@ -227,6 +236,7 @@ export class Gateway implements AgentLinks {
       boot_id,
       journal_id,
       held_commands,
+      last_stop,
       socket,
       node: null,
       link: null,
@@ -263,6 +273,8 @@ export class Gateway implements AgentLinks {
     session.link = {
       nodeId: node.id,
       bootId: session.boot_id,
+      instanceId: session.instance_id,
+      lastStop: session.last_stop,
       journalId: session.journal_id,
       heldCommands: session.held_commands,
       send: (message) => socket.send(message),

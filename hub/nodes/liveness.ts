@@ -2,7 +2,9 @@ import { type Clock, every, timestamp } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { Logger } from "../../shared/log.ts";
 import type { Heartbeat, Metrics } from "../../shared/protocol/agent-messages.ts";
+import type { Health, Sensor } from "../../shared/protocol/health.ts";
 import type { Store } from "../store/store.ts";
+import type { Vitals } from "./gauges.ts";
 import { type NodeRecord, nodeRecords } from "./node-record.ts";
 import { saveNode } from "./node-writes.ts";
 import { SightedPresence } from "./sighted-presence.ts";
@@ -23,7 +25,14 @@ export interface Presence {
   metrics: Metrics | null;
   /** How far the agent's clock is ahead of the hub's. */
   clockSkewMs: number;
+  health: Health | null;
+  sensors: Sensor[] | null;
+  /** What it had said when its link closed. */
+  finalVitals: Vitals | null;
 }
+
+const hasVitals = (presence: Presence | undefined): presence is Presence & Vitals =>
+  Boolean(presence?.metrics);
 
 interface LivenessDeps {
   store: Store;
@@ -53,6 +62,12 @@ export class Liveness {
     return this.presences.get(id);
   }
 
+  /** Null until the first heartbeat of a link. */
+  vitalsOf(id: number): Readonly<Vitals> | null {
+    const presence = this.presences.get(id);
+    return hasVitals(presence) ? presence : null;
+  }
+
   isConnected(id: number): boolean {
     return this.presences.get(id)?.connected ?? false;
   }
@@ -80,24 +95,40 @@ export class Liveness {
       lastSeenMs: this.deps.clock.now(),
       metrics: null,
       clockSkewMs: 0,
+      health: null,
+      sensors: null,
+      finalVitals: null,
     });
     // An approval or a departure may have been committed while the hello was being decided.
     void this.commitStatus(id);
   }
 
-  beat(id: number, { metrics, time_ms }: Heartbeat): void {
+  beat(id: number, { metrics, time_ms, health, sensors }: Heartbeat): void {
     const presence = this.presences.get(id);
     if (!presence) return;
     this.heartbeatCount++;
     presence.lastSeenMs = this.deps.clock.now();
     presence.metrics = metrics;
     presence.clockSkewMs = time_ms - presence.lastSeenMs;
+    if (health) presence.health = health;
+    if (sensors) presence.sensors = sensors;
   }
 
   /** When the hub itself closed the socket, the agent is `excused`: it gets time to come back. */
   left(id: number, excused: boolean): void {
     const presence = this.presences.get(id);
-    if (presence) Object.assign(presence, { connected: false, metrics: null, clockSkewMs: 0 });
+    if (hasVitals(presence)) {
+      const { metrics, health, clockSkewMs } = presence;
+      presence.finalVitals = { metrics, health, clockSkewMs };
+    }
+    if (presence)
+      Object.assign(presence, {
+        connected: false,
+        metrics: null,
+        clockSkewMs: 0,
+        health: null,
+        sensors: null,
+      });
     if (excused || this.wasJustFrozen()) this.excuse(id, this.presences.size);
     else void this.commitStatus(id);
   }

@@ -1,8 +1,10 @@
 import { hubUrlOf } from "../../shared/hub-url.ts";
 import type { NodeWarning } from "../../shared/protocol/agent-messages.ts";
-import { MAX_CLOCK_SKEW_MS, NODE_STATUSES, NODE_TYPES } from "../../shared/vocabulary.ts";
+import { NODE_STATUSES, NODE_TYPES } from "../../shared/vocabulary.ts";
+import type { NodeHealth } from "../api/contract/health.ts";
 import type { Node, NodeCounts, NodeQuery } from "../api/contract/nodes.ts";
 import type { Store } from "../store/store.ts";
+import type { Vitals } from "./gauges.ts";
 import type { Liveness } from "./liveness.ts";
 import {
   awaitsApproval,
@@ -14,6 +16,9 @@ import {
   type ProvisioningState,
   statusOf,
 } from "./node-record.ts";
+import { checksFrom, type Thresholds, warningsFrom } from "./warnings.ts";
+
+const DEFAULT_THRESHOLDS: Thresholds = () => ({ threshold: null });
 
 type NodeSelection = Omit<NodeQuery, "limit" | "offset">;
 
@@ -21,6 +26,8 @@ interface NodeViewsDeps {
   store: Store;
   liveness: Liveness;
   localId: number;
+  /** From the alert rules, so that a node shows a warning just when it would raise the alert. */
+  thresholdsFor?(tags: readonly string[]): Thresholds;
 }
 
 /** Nodes as callers see them: the stored record, joined with what is live. */
@@ -99,11 +106,27 @@ export class NodeViews {
   }
 
   /** The agent's own, and those that only the hub can see. */
-  warningsOf(node: NodeRecord): NodeWarning[] {
-    const skewMs = this.deps.liveness.presenceOf(node.id)?.clockSkewMs ?? 0;
-    if (Math.abs(skewMs) <= MAX_CLOCK_SKEW_MS) return node.warnings;
-    const message = `Its clock is ${roughly(Math.abs(skewMs))} ${skewMs > 0 ? "ahead of" : "behind"} the hub's. Check \`timedatectl\` on both, and give them a time server.`;
-    return [...node.warnings, { code: "clock_skew", message }];
+  warningsOf(node: NodeRecord, thresholds?: Thresholds): NodeWarning[] {
+    return this.warningsAt(node, this.deps.liveness.vitalsOf(node.id), thresholds);
+  }
+
+  warningsAt(node: NodeRecord, vitals: Vitals | null, thresholds?: Thresholds): NodeWarning[] {
+    if (!vitals) return node.warnings;
+    return warningsFrom(
+      node.warnings,
+      vitals,
+      thresholds ?? this.deps.thresholdsFor?.(node.tags) ?? DEFAULT_THRESHOLDS,
+    );
+  }
+
+  healthOf(node: NodeRecord): NodeHealth {
+    const { liveness } = this.deps;
+    const vitals = liveness.vitalsOf(node.id);
+    return {
+      checks: checksFrom(this.warningsAt(node, vitals), vitals),
+      readings: vitals?.health ?? null,
+      sensors: liveness.presenceOf(node.id)?.sensors ?? null,
+    };
   }
 }
 
@@ -144,15 +167,4 @@ function tally<Value extends string>(known: readonly Value[], values: Value[]): 
   const counts = Object.fromEntries(known.map((value) => [value, 0])) as Record<Value, number>;
   for (const value of values) counts[value]++;
   return counts;
-}
-
-function roughly(ms: number): string {
-  const units = [
-    ["years", 365.25 * 86_400],
-    ["days", 86_400],
-    ["hours", 3600],
-    ["minutes", 60],
-  ] as const;
-  const [unit, seconds] = units.find(([, size]) => ms >= 2000 * size) ?? ["seconds", 1];
-  return `${Math.round(ms / 1000 / seconds)} ${unit}`;
 }

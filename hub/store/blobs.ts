@@ -1,4 +1,4 @@
-import { createReadStream, existsSync } from "node:fs";
+import { constants, createReadStream, existsSync } from "node:fs";
 import { type FileHandle, mkdir, open, readdir, rm, stat, statfs } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import type { Readable } from "node:stream";
@@ -32,6 +32,18 @@ export class Blobs {
     const path = this.pathOf(name);
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
     return open(path, "a+", 0o600);
+  }
+
+  /** For a blob that is changed in place. It is made if need be, and can be read too. */
+  async openToOverwrite(name: string): Promise<FileHandle> {
+    const path = this.pathOf(name);
+    await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    return open(path, constants.O_RDWR | constants.O_CREAT, 0o600);
+  }
+
+  /** Null if this hub does not hold it. */
+  async openToRead(name: string): Promise<FileHandle | null> {
+    return (await this.sizeOf(name)) === undefined ? null : open(this.pathOf(name), "r");
   }
 
   /** Counts so much disk as taken until the returned function is called. Throws if there is no room. */

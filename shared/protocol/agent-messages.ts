@@ -3,6 +3,7 @@ import { Hardware, Inventory } from "../hardware.ts";
 import { NODE_ID_PATTERN } from "../vocabulary.ts";
 import { COMMAND_OUTCOMES, CommandId, FileDigest } from "./commands.ts";
 import { INLINE_OUTPUT_BYTES, MAX_HELD_COMMANDS, MAX_OUTPUT_BYTES } from "./constants.ts";
+import { Health, HistoryBatch, LastStop, Sensors } from "./health.ts";
 import { messageTable } from "./message-table.ts";
 import { STREAM_MESSAGES } from "./stream-messages.ts";
 
@@ -62,6 +63,8 @@ export const Hello = z.object({
   journal_id: word,
   /** Commands that are running, or whose result the hub has not confirmed. */
   held_commands: z.array(CommandId).check(z.maxLength(MAX_HELD_COMMANDS)),
+  /** Null if there is no such note, and left out where none could be kept. */
+  last_stop: z.optional(z.nullable(LastStop)),
   facts: Facts,
 });
 export type Hello = z.infer<typeof Hello>;
@@ -71,6 +74,10 @@ export const Heartbeat = z.object({
   /** The agent's wall clock, which the hub uses only to warn of skew. */
   time_ms: z.number(),
   metrics: Metrics,
+  /** These two come with the first heartbeat of a link, and then only when they have changed. */
+  health: z.optional(Health),
+  sensors: z.optional(Sensors),
+  history: z.optional(HistoryBatch),
 });
 export type Heartbeat = z.infer<typeof Heartbeat>;
 

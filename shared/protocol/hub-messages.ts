@@ -70,6 +70,8 @@ const MESSAGES = [
   z.object({ type: z.literal("cancel"), command_id: CommandId }),
   /** The result is on the hub's disk, so the agent may forget the command. */
   z.object({ type: z.literal("result_ack"), command_id: CommandId }),
+  /** The agent sends so many past minutes of its history, and from then on each new one. */
+  z.object({ type: z.literal("history_request"), minutes: z.int().check(z.nonnegative()) }),
   ...STREAM_MESSAGES,
 ] as const;
 

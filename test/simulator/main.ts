@@ -14,8 +14,10 @@ import {
   repeatable,
   runProgram,
   setting,
+  toggle,
   wholeNumber,
 } from "../../shared/settings/index.ts";
+import { AILMENT_CODES } from "./simulated-health.ts";
 import { SimulatedPi } from "./simulated-pi.ts";
 
 const PACE_MS = 20;
@@ -42,6 +44,13 @@ const settings = defineSettings("pi-simulator", {
     read: wholeNumber(1, 10_000),
     default: 250,
   }),
+  warnings: setting({
+    placeholder: "N",
+    description: "how many of the Pis have a warning, each of the next kind",
+    read: wholeNumber(0, 50_000),
+    default: 0,
+  }),
+  history: toggle({ description: "begin with a day of history", default: false }),
   seed: optional({
     placeholder: "TEXT",
     description: "gives the same keys and serials in each run (default: new Pis)",
@@ -52,7 +61,15 @@ const settings = defineSettings("pi-simulator", {
 async function simulate(_options: unknown, command: Command): Promise<void> {
   const stop = new AbortController();
   for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => stop.abort());
-  const { controller_url: url, token, count, rate, seed } = (await settings.load(command)).values;
+  const {
+    controller_url: url,
+    token,
+    count,
+    rate,
+    seed,
+    warnings,
+    history,
+  } = (await settings.load(command)).values;
   if (url.length === 0) throw new UsageError("Name the hub with --controller-url https://HUB:8080.");
 
   // One filter for the whole fleet, or each Pi would print the same warning.
@@ -60,7 +77,9 @@ async function simulate(_options: unknown, command: Command): Promise<void> {
   const options = { url, token: token?.text, seed: seed ?? randomBytes(16).toString("hex"), log };
   const pis: SimulatedPi[] = [];
   const startOne = (): SimulatedPi => {
-    const pi = new SimulatedPi({ ...options, index: pis.length }).start();
+    const index = pis.length;
+    const ailment = index < warnings ? AILMENT_CODES[index % AILMENT_CODES.length] : undefined;
+    const pi = new SimulatedPi({ ...options, index, ailment, history }).start();
     pis.push(pi);
     return pi;
   };

@@ -14,10 +14,9 @@ import type { Metrics } from "../../shared/protocol/agent-messages.ts";
 import { VERSION } from "../../shared/version.ts";
 import { simulatedHardware } from "./boards.ts";
 import { MemoryPins } from "./memory-pins.ts";
+import { DISK_BYTES, SimulatedHealth, type SimulatedHealthOptions } from "./simulated-health.ts";
 
-const DISK_BYTES = 32e9;
-
-export interface SimulatedPiOptions {
+export interface SimulatedPiOptions extends SimulatedHealthOptions {
   url: string | string[];
   token?: string;
   /** `sim-0001` for index 0, and so on, by default. */
@@ -40,6 +39,7 @@ export class SimulatedPi implements Machine {
   readonly bootId = randomUUID();
   readonly factsChanged = new Listeners();
   readonly identity: Identity;
+  readonly health: SimulatedHealth;
   state: LinkState = "offline";
   private readonly instanceId = randomUUID();
   private readonly commands: CommandRunner;
@@ -60,6 +60,7 @@ export class SimulatedPi implements Machine {
     const hardware = { ...simulatedHardware(index, derive("board")), ...options.hardware };
     this.clock = clock;
     this.log = log;
+    this.health = new SimulatedHealth(index, clock, options);
     this.bootedAt = clock.monotonic();
     this.current = { name, agent_port: 0, agent_version: VERSION, hardware, warnings: [] };
     this.identity = new Identity(newIdentityRecord(hardware, derive("key")), {
@@ -94,7 +95,7 @@ export class SimulatedPi implements Machine {
     const { signal } = this.life;
     this.running = this.running.then(async () => {
       if (token) await identity.pinFromToken(token.fleetFingerprint);
-      await stayConnected({ ...link, machine: this, gpio, random }, signal);
+      await stayConnected({ ...link, machine: this, health: this.health, gpio, random }, signal);
     });
     return this;
   }
@@ -141,6 +142,7 @@ export class SimulatedPi implements Machine {
       disk_total_bytes: DISK_BYTES,
       temperature_celsius: 42 + busy / 2,
       uptime_s: Math.round((this.clock.monotonic() - this.bootedAt) / 1000),
+      ...this.health.metrics,
     };
   }
 }

@@ -29,6 +29,7 @@ type Report = Partial<Omit<CommandResult, "stdout" | "stderr">> & { stdout?: Buf
 /** An agent's link that does only what the test tells it to. */
 export class FakeLink implements AgentLink {
   bootId = "boot-1";
+  instanceId = "instance-1";
   journalId = "journal-1";
   heldCommands: string[] = [];
   readonly sent: Sent[] = [];
@@ -177,7 +178,7 @@ export class JobBench implements AgentLinks {
   ): FakeLink {
     this.disconnect(nodeId);
     const deliver: AgentListener["result"] = (...args) => {
-      for (const listener of this.listeners) listener.result(...args);
+      for (const listener of this.listeners) listener.result?.(...args);
     };
     const link = Object.assign(new FakeLink(nodeId, deliver), hello);
     this.links.set(nodeId, link);

@@ -12,5 +12,17 @@ export type Weekday = (typeof WEEKDAYS)[number];
 export const OFFLINE = "offline";
 export const ANY_CODE = "*";
 
+export const THRESHOLD_UNITS: Record<string, string> = {
+  overheating: "°C",
+  disk_full: "%",
+  heavy_card_writes: "GB a day",
+  weak_wifi: "dBm",
+  clock_skew: "s",
+};
+
+export const THRESHOLD_HINT = Object.entries(THRESHOLD_UNITS)
+  .map(([code, unit]) => `${unit} for ${code}`)
+  .join(", ");
+
 export const thresholdText = (code: string, threshold: number): string =>
-  `${threshold} ${code === "overheating" ? "°C" : "%"}`;
+  `${threshold} ${THRESHOLD_UNITS[code]}`;

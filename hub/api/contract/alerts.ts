@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { isPrintable } from "../../../shared/text.ts";
-import { ALERT_STATES, NOTIFIER_KINDS, WEEKDAYS } from "./alert-words.ts";
+import { ALERT_STATES, NOTIFIER_KINDS, THRESHOLD_HINT, WEEKDAYS } from "./alert-words.ts";
 import { Id, IdParams, item, list, Name, PageQuery, type Route, Tag, Time } from "./route.ts";
 
 /** Also the body of a webhook. */
@@ -35,7 +35,7 @@ export const NewAlertRule = z.strictObject({
   tag: Tag.nullable().default(null).describe("Null is the whole fleet."),
   enabled: z.boolean().default(true),
   delay_s: z.int().min(0).max(MAX_DELAY_S).nullable().default(null).describe("Null inherits."),
-  threshold: z.number().positive().nullable().default(null).describe("°C or percent. Null inherits."),
+  threshold: z.number().nullable().default(null).describe(`${THRESHOLD_HINT}. Null inherits.`),
 });
 export type NewAlertRule = z.infer<typeof NewAlertRule>;
 

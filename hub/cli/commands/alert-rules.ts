@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { thresholdText } from "../../api/contract/alert-words.ts";
+import { THRESHOLD_HINT, thresholdText } from "../../api/contract/alert-words.ts";
 import type { AlertRule } from "../../api/contract/alerts.ts";
 import { idOf, secondsOrNone } from "../arguments.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
@@ -39,7 +39,7 @@ export function addAlertRules(alerts: Command): void {
   })
     .option("--tag <TAG>", "only for nodes with this tag (default: all)")
     .option("--delay <TIME>", "how long the fault must last, such as 0, 90 or 10m", secondsOrNone)
-    .option("--threshold <N>", "°C for overheating, percent for disk_full", decimal)
+    .option("--threshold <N>", THRESHOLD_HINT, decimal)
     .option("--off", "raise no alert")
     .action(withHub(set));
   defineCommand(rules, {
@@ -50,7 +50,7 @@ export function addAlertRules(alerts: Command): void {
 }
 
 function decimal(text: string): number {
-  if (/^\d+(\.\d+)?$/.test(text)) return Number(text);
+  if (/^-?\d+(\.\d+)?$/.test(text)) return Number(text);
   throw new InvalidArgumentError("Use a number without a unit, such as 75.");
 }
 

@@ -22,6 +22,7 @@ interface Options extends Pick<Partial<NodeQuery>, "status" | "role" | "tag" | "
   cluster?: string;
   search?: string;
   waiting?: boolean;
+  warnings?: boolean;
   reverse?: boolean;
 }
 
@@ -79,6 +80,7 @@ function defineListing(parent: Command, usage: string, summary: string): Command
     .option("--name <NAME>", "with this whole name")
     .option("--search <TEXT>", "part of a name, address, MAC, model, serial, node id or tag")
     .option("--waiting", "only agents that wait for approval")
+    .option("--warnings", "only nodes that have a warning")
     .option("--sort <FIELD>", `${SORTS.join(", ")} (default: id)`, choice(SORTS))
     .option("--reverse", "reverse the order")
     .action(withHub(list));
@@ -97,6 +99,7 @@ async function list({ hub, out, options }: Invocation<Options>): Promise<void> {
     cluster_id: await findClusterId(hub, options.cluster),
     q: options.search,
     awaiting_approval: options.waiting,
+    has_warnings: options.warnings,
     order: options.reverse ? "desc" : undefined,
   };
   const nodes = await hub.list("GET /nodes", { query });

@@ -61,13 +61,18 @@ export function TextField(props: TextProps): VNode {
 }
 
 export function NumberField(
-  props: FieldProps & { min: number; max?: number; required?: boolean; placeholder?: string },
+  props: FieldProps & { min: number; max?: number; step?: "any"; required?: boolean; placeholder?: string },
 ): VNode {
-  const { name, initial, min, max, required, placeholder } = props;
+  const { name, initial, min, max, step, required, placeholder } = props;
   return (
     <Labelled {...props}>
       {(ids) => (
-        <input {...ids} {...{ name, min, max, required, placeholder }} type="number" defaultValue={initial} />
+        <input
+          {...ids}
+          {...{ name, min, max, step, required, placeholder }}
+          type="number"
+          defaultValue={initial}
+        />
       )}
     </Labelled>
   );

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { WEEKDAYS } from "../../api/contract/alert-words.ts";
+import { THRESHOLD_HINT, WEEKDAYS } from "../../api/contract/alert-words.ts";
 import type { AlertRule } from "../../api/contract/alerts.ts";
 import { type Closable, FormDialog } from "../components/dialog.tsx";
 import { CheckField, NumberField, TextField } from "../components/fields.tsx";
@@ -42,10 +42,11 @@ export function RuleDialog({ rule, onClose }: Closable & { rule?: AlertRule }): 
         <NumberField
           label="Threshold"
           name="threshold"
-          min={1}
+          min={-100}
+          step="any"
           initial={rule?.id ? rule.threshold?.toString() : undefined}
           placeholder="Inherited"
-          hint="°C for overheating, % for disk_full."
+          hint={`${THRESHOLD_HINT}.`}
         />
       </div>
       <CheckField label="Raise alerts" name="enabled" checked={rule?.enabled ?? true} />

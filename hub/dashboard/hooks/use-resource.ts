@@ -17,8 +17,8 @@ export interface Resource<Value> {
   error?: ApiError;
 }
 
-/** Keeps a GET fresh. The path's first segment names the events that concern it. */
-function useResource<Value>(path: string, pollMs: number): Resource<Value> {
+/** Keeps a GET fresh. Without a `topic`, the path's first segment names the events that concern it. */
+function useResource<Value>(path: string, pollMs: number, topic?: string): Resource<Value> {
   const hub = useHub();
   const [resource, setResource] = useState<Resource<Value>>({});
 
@@ -56,20 +56,20 @@ function useResource<Value>(path: string, pollMs: number): Resource<Value> {
         readIn(isStale ? gapMs : outcome.error ? POLL_MS : pollMs);
       }
 
-      hub.on(path.split(/[/?]/)[1] ?? "", readSoon, signal);
+      hub.on(topic ?? path.split(/[/?]/)[1] ?? "", readSoon, signal);
       hub.on("stale", readSoon, signal);
       document.addEventListener("visibilitychange", readSoon, { signal });
       signal.addEventListener("abort", () => clearTimeout(timer));
       void read();
     },
-    [hub, path, pollMs],
+    [hub, path, pollMs, topic],
   );
 
   return resource;
 }
 
-export function useItem<Item>(path: string, pollMs = POLL_MS): Resource<Item> {
-  const { value, error } = useResource<{ data: Item }>(path, pollMs);
+export function useItem<Item>(path: string, pollMs = POLL_MS, topic?: string): Resource<Item> {
+  const { value, error } = useResource<{ data: Item }>(path, pollMs, topic);
   return { value: value?.data, error };
 }
 

@@ -10,6 +10,7 @@ import type { NodeRecord } from "../../../hub/nodes/node-record.ts";
 import { NodeViews } from "../../../hub/nodes/node-views.ts";
 import { createLogger } from "../../../shared/log.ts";
 import type { Metrics } from "../../../shared/protocol/agent-messages.ts";
+import type { Health } from "../../../shared/protocol/health.ts";
 import { ADMIN, type FakeLink, JobBench } from "../../support/job-bench.ts";
 import { thisTest } from "../../support/scope.ts";
 import { SteppedClock } from "../../support/stepped-clock.ts";
@@ -80,8 +81,8 @@ export class AlertBench {
     this.fleet.disconnect(id);
   }
 
-  beat(id: number, metrics: Metrics, skewMs = 0): void {
-    this.liveness.beat(id, { type: "heartbeat", time_ms: this.clock.now() + skewMs, metrics });
+  beat(id: number, metrics: Metrics, skewMs = 0, health?: Health): void {
+    this.liveness.beat(id, { type: "heartbeat", time_ms: this.clock.now() + skewMs, metrics, health });
   }
 
   warn(id: number, ...codes: string[]): Promise<void> {

@@ -104,7 +104,7 @@ test("tags set delays and thresholds, and turn alerts off", async () => {
     "firing clock_skew late",
   ]);
   await expect(bench.setRule({ code: "offline", threshold: 3 })).rejects.toThrow(
-    "Only overheating and disk_full",
+    "Only overheating, disk_full, heavy_card_writes, weak_wifi, clock_skew",
   );
   await expect(bench.setRule({ code: "disk_full", threshold: 101 })).rejects.toThrow("100 at most");
 });

@@ -1,0 +1,48 @@
+import { existsSync, statSync } from "node:fs";
+import { join } from "node:path";
+import type { Clock } from "../../shared/clock.ts";
+import { MAX_LISTED } from "../../shared/protocol/health.ts";
+import { askProgram } from "./ask-program.ts";
+import { asLabel } from "./label.ts";
+
+const RUNTIME_DIRECTORY = "/run/systemd";
+const LIST_FAILED = ["systemctl", "list-units", "--state=failed", "--plain", "--no-legend", "--full"];
+const LIST_TIMEOUT_MS = 20_000;
+const STATE_TIMEOUT_MS = 2000;
+const ASK_ANYWAY_MS = 15 * 60_000;
+
+const hasSystemd = (directory: string): boolean => existsSync(join(directory, "system"));
+
+/** Gives the failed units' names, or undefined where systemd is absent or does not answer. */
+export function createFailedUnitsProbe(
+  clock: Clock,
+  directory = RUNTIME_DIRECTORY,
+  ask = askProgram,
+): () => Promise<string[] | undefined> {
+  let allWell: { stamp: number; at: number } | undefined;
+  return async () => {
+    if (!hasSystemd(directory)) return undefined;
+    // A child process is dear on a Pi Zero. systemd touches this directory whenever a unit starts or stops.
+    const stamp = modifiedAt(join(directory, "units"));
+    if (allWell?.stamp === stamp && clock.monotonic() - allWell.at < ASK_ANYWAY_MS) return [];
+    const { ok, text } = await ask(LIST_FAILED, LIST_TIMEOUT_MS);
+    allWell = ok && text === "" ? { stamp, at: clock.monotonic() } : undefined;
+    return ok ? (text.match(/^\S+/gm) ?? []).slice(0, MAX_LISTED).map(asLabel) : undefined;
+  };
+}
+
+/** Whether the system is shutting down. Null where systemd cannot say. */
+export async function isSystemStopping(): Promise<boolean | null> {
+  if (!hasSystemd(RUNTIME_DIRECTORY)) return null;
+  const { text } = await askProgram(["systemctl", "is-system-running"], STATE_TIMEOUT_MS);
+  return text === "" || text === "unknown" ? null : text === "stopping";
+}
+
+/** NaN, which equals nothing, if it cannot be read. */
+function modifiedAt(path: string): number {
+  try {
+    return statSync(path).mtimeMs;
+  } catch {
+    return Number.NaN;
+  }
+}
