@@ -12,7 +12,8 @@ import {
   type PinDriver,
 } from "./driver.ts";
 import type { Ledger } from "./ledger.ts";
-import { NEVER, Pulses } from "./pulses.ts";
+import { Pulses } from "./pulses.ts";
+import { never } from "./signals.ts";
 
 export interface PinLimits {
   /** Empty allows every pin. */
@@ -97,7 +98,7 @@ export class Pins {
 
   /** Ends pulses and watches, and leaves steady outputs as they are. */
   settle(): Promise<void> {
-    return this.turns.take("chip", NEVER, async () => {
+    return this.turns.take("chip", never(), async () => {
       await this.pulses.endAll();
       for (const watch of this.watches.values()) await this.stopMonitor(watch);
       await this.deps.driver.tidy?.();
@@ -184,7 +185,7 @@ export class Pins {
 
   private leave(bcm: number, watch: Watch, listener: EdgeListener): Promise<void> {
     watch.listeners.delete(listener);
-    return this.turns.take("chip", NEVER, async () => {
+    return this.turns.take("chip", never(), async () => {
       if (watch.listeners.size > 0 || this.watches.get(bcm) !== watch) return;
       this.watches.delete(bcm);
       await this.stopMonitor(watch);

@@ -5,9 +5,9 @@ import type { Logger } from "../../shared/log.ts";
 import { Turns } from "../commands/turns.ts";
 import type { PinDriver } from "./driver.ts";
 import type { Ledger } from "./ledger.ts";
+import { never } from "./signals.ts";
 
 const RETRY_MS = 1000;
-export const NEVER = new AbortController().signal;
 
 interface Pulse {
   endsAt: number;
@@ -29,7 +29,7 @@ export class Pulses {
   /** Only a write that succeeds takes the place of the pin's running pulse. */
   write(bcm: number, apply: () => Promise<void>, pulse?: { value: Level; ms: number }): Promise<void> {
     const { ledger } = this.deps;
-    return this.turns.take(String(bcm), NEVER, async () => {
+    return this.turns.take(String(bcm), never(), async () => {
       const earlier = ledger.entries.pulses[bcm];
       if (pulse) this.note(bcm, opposite(pulse.value));
       await apply().catch((error) => {
@@ -44,7 +44,7 @@ export class Pulses {
   /** Ends every pulse now, also those that an earlier process left. What fails is tried again. */
   async endAll(): Promise<void> {
     const pins = Object.keys(this.deps.ledger.entries.pulses).map(Number);
-    await Promise.all(pins.map((bcm) => this.end(bcm, NEVER)));
+    await Promise.all(pins.map((bcm) => this.end(bcm, never())));
   }
 
   private endIn(bcm: number, ms: number): void {
@@ -57,7 +57,7 @@ export class Pulses {
 
   private end(bcm: number, superseded: AbortSignal): Promise<void> {
     const { driver, ledger, log } = this.deps;
-    return this.turns.take(String(bcm), NEVER, async () => {
+    return this.turns.take(String(bcm), never(), async () => {
       const level = ledger.entries.pulses[bcm];
       if (superseded.aborted || level === undefined) return;
       try {

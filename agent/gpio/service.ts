@@ -5,6 +5,7 @@ import { GO_AHEAD_WITHIN_MS, type GpioNote, GpioRequest } from "../../shared/pro
 import { type Edge, OwnersRefusal } from "./driver.ts";
 import type { Beacon } from "./led.ts";
 import type { Pins } from "./pins.ts";
+import { patient } from "./signals.ts";
 
 type Send = (note: GpioNote) => void;
 
@@ -25,8 +26,8 @@ export class GpioService {
       try {
         if (clock.monotonic() - readyAt > GO_AHEAD_WITHIN_MS)
           throw new Error("The request was too long on its way, so nothing was changed. Try again.");
-        if (request.data.action === "watch") await this.watch(request.data, stream, send, closed.signal);
-        else send(await this.answer(request.data, closed.signal));
+        if (request.data.action === "watch") await this.watch(request.data, stream, send, patient(closed));
+        else send(await this.answer(request.data, patient(closed)));
       } catch (error) {
         send({
           type: "refused",

@@ -6,7 +6,7 @@ import type { Clock } from "../../../shared/clock.ts";
 import type { Level } from "../../../shared/gpio.ts";
 import type { EdgeListener, Monitor } from "../driver.ts";
 import type { Holder, Ledger } from "../ledger.ts";
-import { NEVER } from "../pulses.ts";
+import { never } from "../signals.ts";
 import { entriesOf, linkTarget } from "./directories.ts";
 import { type Libgpiod, parseEdge, TOOL_TIMEOUT_MS } from "./libgpiod.ts";
 
@@ -17,17 +17,25 @@ const BETWEEN_BATCHES_MS = 50;
 
 /** With libgpiod a line is held for as long as a process lives. These are the agent's such processes. */
 export class Holders {
+  /** The end of a pulse can replace a gpioset while the lines are being listed. */
+  private readonly replacing = new Set<number>();
+
   constructor(private readonly deps: { ledger: Ledger; clock: Clock }) {}
 
   of(bcm: number): Holder | null {
     const holder = this.deps.ledger.entries.holders[bcm];
-    return holder && isRunning(holder) ? holder : null;
+    return holder && (this.replacing.has(bcm) || isRunning(holder)) ? holder : null;
   }
 
   async drive(tools: Libgpiod, bcm: number, value: Level): Promise<void> {
     if (this.of(bcm)?.drives === value) return;
-    await this.stop(bcm);
-    await this.start(tools, bcm, value);
+    this.replacing.add(bcm);
+    try {
+      await this.stop(bcm);
+      await this.start(tools, bcm, value);
+    } finally {
+      this.replacing.delete(bcm);
+    }
   }
 
   async monitor(tools: Libgpiod, bcm: number, listener: EdgeListener): Promise<Monitor> {
@@ -45,8 +53,8 @@ export class Holders {
   }
 
   async stop(bcm: number): Promise<void> {
-    const holder = this.of(bcm);
-    if (holder) {
+    const holder = this.deps.ledger.entries.holders[bcm];
+    if (holder && isRunning(holder)) {
       process.kill(holder.pid, "SIGKILL");
       await this.until(`Process ${holder.pid} does not let go of BCM ${bcm}.`, () => hasExited(holder.pid));
     }
@@ -100,7 +108,7 @@ export class Holders {
       const missed = Math.max(0, rows.length - MOST_EDGES_AT_ONCE);
       for (const [index, row] of rows.slice(missed).entries())
         listener.edge({ ...parseEdge(row), missed: index === 0 ? missed : 0 });
-      await this.deps.clock.sleep(BETWEEN_BATCHES_MS, NEVER);
+      await this.deps.clock.sleep(BETWEEN_BATCHES_MS, never());
     }
   }
 
@@ -109,7 +117,7 @@ export class Holders {
     const deadline = clock.monotonic() + TOOL_TIMEOUT_MS;
     while (!isDone()) {
       if (clock.monotonic() > deadline) throw new Error(failure);
-      await clock.sleep(CHECK_MS, NEVER);
+      await clock.sleep(CHECK_MS, never());
     }
   }
 }

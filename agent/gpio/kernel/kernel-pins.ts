@@ -38,8 +38,11 @@ export class KernelPins implements PinDriver {
       const user = exported || holder ? null : claim?.heldBy;
       const alternative = seen?.alternative && `its function ${seen.alternative}`;
       return {
-        direction: exported?.direction ?? seen?.direction ?? claim?.direction ?? null,
-        value: exported?.value ?? seen?.value ?? holder?.drives ?? this.watchedLevels.get(bcm) ?? null,
+        direction:
+          (holder?.drives ?? null) !== null
+            ? "out"
+            : (exported?.direction ?? seen?.direction ?? claim?.direction ?? null),
+        value: exported?.value ?? holder?.drives ?? seen?.value ?? this.watchedLevels.get(bcm) ?? null,
         heldBy: owner ? `the driver ${owner}` : (user ?? alternative ?? null),
       };
     });

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
 import { readBytes, readText } from "../../../shared/board/system-files.ts";
 import type { Direction, Level } from "../../../shared/gpio.ts";
@@ -63,6 +64,7 @@ function pinsOf(group: string): number[] {
 }
 
 function cellsOf(property: string): number[] {
-  const bytes = readBytes(property) ?? Buffer.alloc(0);
+  // Most are absent, and on a small Pi an exception costs more than a second call.
+  const bytes = (existsSync(property) && readBytes(property)) || Buffer.alloc(0);
   return Array.from({ length: Math.floor(bytes.length / 4) }, (_, index) => bytes.readUInt32BE(4 * index));
 }

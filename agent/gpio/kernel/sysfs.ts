@@ -16,6 +16,7 @@ export class Sysfs {
 
   /** Null unless the line is exported. */
   line(bcm: number): Line | null {
+    if (!this.isExported(bcm)) return null;
     const read = (name: string): string => readText(this.path(`gpio${this.base + bcm}`, name));
     const value = read("value");
     if (!value) return null;
@@ -42,17 +43,20 @@ export class Sysfs {
   drive(bcm: number, value: Level): void {
     // These set the level before the direction, so the pin never shows the other level.
     const direction = value ? "high" : "low";
-    const isExported = existsSync(this.path(`gpio${this.base + bcm}`));
-    const output = (isExported && this.outputs.get(bcm)) || new Gpio(this.base + bcm, direction);
+    const output = (this.isExported(bcm) && this.outputs.get(bcm)) || new Gpio(this.base + bcm, direction);
     this.outputs.set(bcm, output);
     // onoff's constructor hides a failure on a line that was exported already.
     output.setDirection(direction as "out");
   }
 
   release(bcm: number): void {
-    if (!this.line(bcm)) this.export(bcm);
+    if (!this.isExported(bcm)) this.export(bcm);
     writeFileSync(this.path(`gpio${this.base + bcm}`, "direction"), "in");
     this.unexport(bcm);
+  }
+
+  private isExported(bcm: number): boolean {
+    return existsSync(this.path(`gpio${this.base + bcm}`));
   }
 
   private path(...parts: string[]): string {
