@@ -10,6 +10,7 @@ import { Alerts } from "./alerts/alerts.ts";
 import { ALERT_COLLECTIONS } from "./alerts/records.ts";
 import { followRules } from "./alerts/rules.ts";
 import { addAlertRoutes } from "./api/routes/alerts.ts";
+import { addGpioRoutes } from "./api/routes/gpio.ts";
 import { addJobRoutes } from "./api/routes/jobs.ts";
 import { addNodeTransferRoutes } from "./api/routes/node-transfer.ts";
 import { addNodeRoutes } from "./api/routes/nodes.ts";
@@ -22,6 +23,7 @@ import { CLUSTER_COLLECTIONS } from "./clusters/cluster-record.ts";
 import { dataPaths } from "./data-dir.ts";
 import { scanSchedules } from "./discovery/scan/schedules.ts";
 import { Gateway } from "./gateway/gateway.ts";
+import { Gpio } from "./gateway/gpio/gpio.ts";
 import { JOB_COLLECTIONS, Jobs } from "./jobs/jobs.ts";
 import { lead } from "./leader.ts";
 import { Enrolment } from "./nodes/enrolment.ts";
@@ -171,6 +173,7 @@ async function assemble(
   });
   await clusters.open();
   addAlertRoutes(api, alerts);
+  addGpioRoutes(api, new Gpio({ store, audit, links: gateway, clock }));
   const port = (): number => serving.port;
   const discovery = assembleDiscovery({
     settings,

@@ -8,6 +8,7 @@ import { addCluster } from "./commands/cluster.ts";
 import { addDiscovery } from "./commands/discovery.ts";
 import { addDoctor } from "./commands/doctor.ts";
 import { addFiles } from "./commands/files.ts";
+import { addGpio } from "./commands/gpio.ts";
 import { addImage } from "./commands/image.ts";
 import { addJobKinds } from "./commands/job-kinds.ts";
 import { addJobs } from "./commands/jobs.ts";
@@ -38,6 +39,7 @@ const COMMANDS = [
   addRun,
   addJobKinds,
   addFiles,
+  addGpio,
   addJobs,
   addSchedules,
   addTemplates,

@@ -1,6 +1,8 @@
 import type { VNode } from "preact";
 import type { Identity } from "../api/contract/access.ts";
 import type { Node } from "../api/contract/nodes.ts";
+import { GpioTab } from "./gpio/gpio-tab.tsx";
+import { hasAgent } from "./permissions.ts";
 
 export interface NodeTab {
   /** The tab is at /nodes/ID/NAME. */
@@ -11,4 +13,6 @@ export interface NodeTab {
 }
 
 /** The node page's tabs after the overview, in order. */
-export const NODE_TABS: NodeTab[] = [];
+export const NODE_TABS: NodeTab[] = [
+  { name: "gpio", label: "GPIO", isOffered: (node) => node.approved && hasAgent(node), Content: GpioTab },
+];

@@ -24,6 +24,7 @@ export function succeed(reader: Reader, node: NodeRecord, old: NodeRecord): Node
     reported_name: old.reported_name === null ? null : node.reported_name,
     tags: mergedTags(old.tags, node.tags),
     role: old.role,
+    pin_names: old.pin_names ?? node.pin_names,
     maintenance: old.maintenance,
     heartbeat_interval_s: old.heartbeat_interval_s,
     claimed_by: old.claimed_by ?? node.claimed_by,

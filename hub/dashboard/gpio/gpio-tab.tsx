@@ -1,0 +1,94 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { whyTurnedOff } from "../../../shared/switches.ts";
+import type { Pin } from "../../api/contract/gpio.ts";
+import type { Node } from "../../api/contract/nodes.ts";
+import { EmptyState } from "../components/empty-state.tsx";
+import { Notice } from "../components/notice.tsx";
+import { useAction } from "../hooks/use-action.ts";
+import { useHub, useIdentity } from "../hooks/use-hub.ts";
+import { useList } from "../hooks/use-resource.ts";
+import { mayRunOn } from "../permissions.ts";
+import { PinHeader } from "./pin-header.tsx";
+import { PinPanel } from "./pin-panel.tsx";
+import "./gpio.css";
+
+const LIVE_MS = 1000;
+
+export function GpioTab({ node }: { node: Node }): VNode {
+  const mayDrive = mayRunOn(useIdentity(), node);
+  const reason =
+    whyTurnedOff(node.turned_off, "gpio") ??
+    (node.connected ? null : "Its pins are shown once it is back online.");
+  if (reason) return <NoPins reason={reason} />;
+  return (
+    <section class="stack" aria-label="GPIO">
+      <div class="section-header">
+        <h2>The 40-pin header</h2>
+        {mayDrive && <Identify nodeId={node.id} />}
+      </div>
+      <LivePins key={node.id} node={node} mayDrive={mayDrive} />
+    </section>
+  );
+}
+
+function NoPins({ reason }: { reason: string }): VNode {
+  return (
+    <EmptyState title="No pins to show">
+      <p>{reason}</p>
+    </EmptyState>
+  );
+}
+
+function LivePins({ node, mayDrive }: { node: Node; mayDrive: boolean }): VNode {
+  const { value, error } = useList<Pin>(`/nodes/${node.id}/gpio`, {}, LIVE_MS);
+  const [chosen, choose] = useState<number | null>(null);
+  if (error?.status) return <NoPins reason={error.message} />;
+  if (!value) return <p class="loading">Loading…</p>;
+  const pin = value.data.find(({ bcm }) => bcm === chosen);
+  return (
+    <div class="gpio">
+      <PinHeader pins={value.data} chosen={chosen} onChoose={choose} />
+      {pin ? (
+        <PinPanel key={pin.bcm} nodeId={node.id} pin={pin} mayDrive={mayDrive} />
+      ) : (
+        <div class="card stack">
+          <h2>Choose a pin</h2>
+          <p class="muted">
+            A filled pin is high, and a hollow one low. Outputs are square, and inputs round. Pin 1 is at the
+            end that is farthest from the USB ports.
+          </p>
+          <p class="muted">Levels are read every second. Looking changes no pin.</p>
+        </div>
+      )}
+    </div>
+  );
+}
+
+function Identify({ nodeId }: { nodeId: number }): VNode {
+  const hub = useHub();
+  const { busy, error, run } = useAction();
+  const [led, setLed] = useState<string | null>(null);
+
+  async function blink(): Promise<void> {
+    const answer = await hub.write<{ led: string; duration_s: number }>(
+      "POST",
+      `/nodes/${nodeId}/identify`,
+      {},
+    );
+    setLed(answer.led);
+    setTimeout(() => setLed(null), answer.duration_s * 1000);
+  }
+
+  return (
+    <div class="actions">
+      {error && <Notice tone="bad">{error}</Notice>}
+      <span class="muted" role="status">
+        {led && `Its ${led} LED is blinking.`}
+      </span>
+      <button type="button" aria-busy={busy} onClick={() => run(blink)}>
+        Identify
+      </button>
+    </div>
+  );
+}
