@@ -18,6 +18,8 @@ const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
 export interface FieldKinds {
   numbers: RegExp;
   switches: RegExp;
+  /** One of a few lower-case words, however it was typed. */
+  choices?: RegExp;
   /** If given, only these count as absent when they are empty. The hub gets to refuse any other. */
   known?: string[];
 }
@@ -114,6 +116,7 @@ export class SavedDocument {
         }
         if (this.kinds.numbers.test(String(key.value)) && /^[+-]?\d+(\.\d+)?$/.test(text))
           value.value = Number(text);
+        if (this.kinds.choices?.test(String(key.value))) value.value = text.toLowerCase();
         if (this.kinds.switches.test(String(key.value)) && /^(true|false|yes|no|on|off)$/i.test(text))
           value.value = /^(true|yes|on)$/i.test(text);
         return undefined;

@@ -1,5 +1,6 @@
+import { approximate } from "../api/contract/cluster-words.ts";
+
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
-const QUANTITY_SUFFIXES = ["", "Ki", "Mi", "Gi", "Ti", "Pi"];
 
 export const formatCount = (count: number): string => count.toLocaleString("en");
 
@@ -14,10 +15,7 @@ export function formatBytes(bytes: number): string {
 }
 
 /** A Kubernetes memory quantity, such as `3884376Ki`. */
-export function formatMemoryQuantity(quantity: string): string {
-  const [, digits, suffix = ""] = /^(\d+)([KMGTP]i)?$/.exec(quantity) ?? [];
-  return digits ? formatBytes(Number(digits) * 1024 ** QUANTITY_SUFFIXES.indexOf(suffix)) : quantity;
-}
+export const formatMemoryQuantity = (quantity: string): string => formatBytes(approximate(quantity));
 
 /** The two largest units: `3 d 4 h`, `12 min`, `40 s`. */
 export function formatSeconds(total: number): string {

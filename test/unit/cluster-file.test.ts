@@ -5,6 +5,7 @@ import { ClusterFile } from "../../hub/cli/clusters/cluster-file.ts";
 test("values mean what a person meant, and only a known key may be empty", () => {
   const text = `name: 2024a
 spec:
+  runtime: Slurm
   version: 22.10
   accounting: Yes
   login:
@@ -15,6 +16,7 @@ spec:
   expect(new ClusterFile("rack.yaml", text).fields).toEqual({
     name: "2024a",
     spec: {
+      runtime: "slurm",
       version: "22.10",
       accounting: true,
       acounting: "",

@@ -11,6 +11,7 @@ export class ClusterFile extends SavedDocument {
     super(label, content, {
       numbers: /^(count|generation|replaceAfterSeconds)$/,
       switches: /^(accounting|controlPlane)$/,
+      choices: /^(runtime|instanceType)$/,
       known: SHAPES.flatMap(({ shape }) => Object.keys(shape)),
     });
   }
