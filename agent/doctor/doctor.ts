@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { findHeaderChip } from "../../shared/board/gpio-chip.ts";
+import { readHardware } from "../../shared/board/hardware.ts";
 import { checkDataDir, checkDiskSpace } from "../../shared/doctor/data-dir.ts";
 import { examine, exitCodeOf, note, ok, type Result, report, warning } from "../../shared/doctor/finding.ts";
 import { checkMulticast } from "../../shared/doctor/multicast.ts";
@@ -122,6 +122,7 @@ async function nodeIdAt(host: string, port: number): Promise<unknown> {
 }
 
 function toolsFor({ values }: AgentSettings): Tool[] {
+  const isPi = readHardware(values.sysroot).is_pi;
   const tools: (Tool | false)[] = [
     values.commands && {
       name: "systemctl",
@@ -132,8 +133,14 @@ function toolsFor({ values }: AgentSettings): Tool[] {
     values.logs && { name: "journalctl", purpose: "logs", debianPackage: "systemd" },
     values.commands &&
       values.terminal && { name: "perl", purpose: "the terminal", debianPackage: "perl-base" },
+    isPi && {
+      name: "vcgencmd",
+      purpose: "the firmware's record of throttling",
+      debianPackage: "raspi-utils",
+      isOptional: true,
+    },
     values.gpio &&
-      findHeaderChip(values.sysroot) !== null && {
+      isPi && {
         name: "gpiomon",
         purpose: "GPIO edges and pulls",
         debianPackage: "gpiod",

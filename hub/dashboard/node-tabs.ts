@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import type { Identity } from "../api/contract/access.ts";
 import type { Node } from "../api/contract/nodes.ts";
+import { Workloads } from "./clusters/entries.ts";
 import { GpioTab } from "./gpio/gpio-tab.tsx";
 import { hasAgent } from "./permissions.ts";
 
@@ -15,4 +16,5 @@ export interface NodeTab {
 /** The node page's tabs after the overview, in order. */
 export const NODE_TABS: NodeTab[] = [
   { name: "gpio", label: "GPIO", isOffered: (node) => node.approved && hasAgent(node), Content: GpioTab },
+  { name: "workloads", label: "Workloads", isOffered: (node) => node.approved, Content: Workloads },
 ];

@@ -49,7 +49,13 @@ export function FleetFacts({ node }: { node: Node }): VNode {
         Address: node.ip_address,
         "Connects from": node.remote_address !== node.ip_address && node.remote_address,
         MAC: node.hardware?.mac_addresses.join("\n") || node.mac_address,
-        Cluster: cluster && <a href={`/clusters/${cluster.id}`}>{cluster.name}</a>,
+        Cluster: cluster && (
+          <>
+            <a href={`/clusters/${cluster.id}`}>{cluster.name}</a>
+            {" · "}
+            <a href={`/nodes/${node.id}/workloads`}>View workloads</a>
+          </>
+        ),
         Role: node.role,
         Tags: node.tags.length > 0 && <TagLinks tags={node.tags} />,
         "Controller version": node.controller_version,
