@@ -1,3 +1,4 @@
+import { parse, YAMLParseError } from "yaml";
 import type * as z from "zod";
 import { decodeText } from "../../shared/decode-text.ts";
 import { Refusal } from "../errors.ts";
@@ -30,14 +31,13 @@ export function parseBody(contentType: string | undefined, bytes: Buffer): unkno
 }
 
 /** JSON or YAML. In YAML, a key without a value counts as absent. */
-export async function parseDocument(contentType: string | undefined, bytes: Buffer): Promise<unknown> {
+export function parseDocument(contentType: string | undefined, bytes: Buffer): unknown {
   if (bytes.length === 0 || JSON_TYPE.test(contentType ?? "")) return parseBody(contentType, bytes);
   if (!YAML_TYPE.test(contentType ?? ""))
     throw new HttpRefusal(
       415,
       "The body must be sent as JSON or YAML. With curl, use --data-binary and -H 'Content-Type: application/yaml'.",
     );
-  const { parse, YAMLParseError } = await import("yaml");
   try {
     return parse(decodeText(bytes).text, (_key, value) => value ?? undefined, {
       logLevel: "error",

@@ -55,3 +55,7 @@ export const claimedNodes = (reader: Reader, clusterId: number): ClaimedNode[] =
     .find(nodeRecords, "claimed_by", String(clusterId))
     .filter((node): node is ClaimedNode => node.claim !== undefined)
     .sort((a, b) => a.id - b.id);
+
+/** Without those that only wait to be cleaned. */
+export const servingNodes = (reader: Reader, clusterId: number): ClaimedNode[] =>
+  claimedNodes(reader, clusterId).filter(({ claim }) => claim.state !== "releasing");

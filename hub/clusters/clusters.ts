@@ -1,17 +1,49 @@
-import type { Assignment, Cluster, ClusterChange, NewCluster } from "../api/contract/clusters.ts";
+import { setMaxListeners } from "node:events";
+import type {
+  Assignment,
+  Cluster,
+  ClusterChange,
+  ClusterPlan,
+  ClusterStatus,
+  NewCluster,
+  Workload,
+} from "../api/contract/clusters.ts";
 import { DEFAULT_CLUSTER_ID } from "../api/contract/nodes.ts";
 import { type Page, type PageQuery, pageOf } from "../api/contract/route.ts";
+import { Refusal } from "../errors.ts";
 import type { Caller } from "../jobs/access.ts";
+import { existingNode } from "../nodes/node-writes.ts";
 import { Assignments } from "./assignment.ts";
-import { type ClusterRecord, claimedNodes, clusterRecords, existingCluster } from "./cluster-record.ts";
-import { phaseOf } from "./conditions.ts";
+import {
+  type ClusterRecord,
+  claimedNodes,
+  clusterRecords,
+  discoveries,
+  existingCluster,
+  servingNodes,
+} from "./cluster-record.ts";
+import { secretOf } from "./cluster-secrets.ts";
+import { hasPools, isTrue, phaseOf } from "./conditions.ts";
 import { Declarations } from "./declarations.ts";
 import { DefaultCluster, unclaimedMembers } from "./default-cluster.ts";
 import type { ClusterDeps } from "./deps.ts";
+import { dryRun } from "./dry-run.ts";
 import { memberOf, summarise } from "./plain-cluster.ts";
+import { Reconciler } from "./reconciler.ts";
+import { KUBECONFIG } from "./runtime.ts";
+import { poolsOf } from "./stages.ts";
+import { manifestCargo } from "./steps.ts";
+import { unsurveyed } from "./survey.ts";
+import { workloadsOn } from "./workloads.ts";
+
+/** A change is answered after the pass that follows it, so that its status is never the old spec's. */
+const CHANGE_PATIENCE_MS = 5000;
+const REFRESH_PATIENCE_MS = 25_000;
+const ASKING_TIMEOUT_MS = 60_000;
 
 /** What the API does with clusters. */
 export class Clusters {
+  private readonly reconciler: Reconciler;
   private readonly listeners = new Set<(id: number) => void>();
   private readonly unclaimed: DefaultCluster;
   private readonly declarations: Declarations;
@@ -21,14 +53,16 @@ export class Clusters {
     this.unclaimed = new DefaultCluster(deps, this.changed);
     this.declarations = new Declarations(deps);
     this.assignments = new Assignments(deps, this.declarations);
+    this.reconciler = new Reconciler(deps, this.changed);
+    deps.jobs.addCargo("cluster", (params, node) => manifestCargo(deps, params, node));
   }
 
   open(): Promise<void> {
     return this.unclaimed.open();
   }
 
-  run(signal: AbortSignal): Promise<void> {
-    return this.unclaimed.run(signal);
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([this.unclaimed.run(signal), this.reconciler.run(signal)]);
   }
 
   onChange(signal: AbortSignal, listener: (id: number) => void): void {
@@ -48,41 +82,123 @@ export class Clusters {
   }
 
   async create(caller: Caller, wanted: NewCluster): Promise<Cluster> {
-    return this.get(await this.declarations.create(caller, wanted));
+    return this.afterPass(await this.declarations.create(caller, wanted));
   }
 
   async update(caller: Caller, idOrName: string, change: ClusterChange): Promise<Cluster> {
-    return this.get(await this.declarations.update(caller, idOrName, change));
+    return this.afterPass(await this.declarations.update(caller, idOrName, change));
+  }
+
+  async dryRun(caller: Caller, wanted: ClusterChange & NewCluster): Promise<ClusterPlan> {
+    const cluster = await this.declarations.preview(caller, wanted);
+    return dryRun(this.deps, cluster, askingSignal());
   }
 
   async remove(caller: Caller, idOrName: string, force: boolean): Promise<void> {
-    await this.declarations.remove(caller, idOrName, force);
+    await this.reconciler.pass(await this.declarations.remove(caller, idOrName, force), CHANGE_PATIENCE_MS);
   }
 
   async assign(caller: Caller, nodeId: number, wanted: Assignment): Promise<Cluster> {
-    return this.get(await this.assignments.assign(caller, nodeId, wanted));
+    return this.afterPass(await this.assignments.assign(caller, nodeId, wanted));
+  }
+
+  async refresh(idOrName: string): Promise<Cluster> {
+    const { id } = existingCluster(this.deps.store, idOrName);
+    if (id === DEFAULT_CLUSTER_ID) await this.unclaimed.catchUp(true);
+    await this.reconciler.pass(id, REFRESH_PATIENCE_MS, true);
+    return this.get(id);
+  }
+
+  async consent(caller: Caller, idOrName: string, consentId: string): Promise<Cluster> {
+    const { id, name } = existingCluster(this.deps.store, idOrName);
+    if (!this.reconciler.workOf(id)?.pendingConsents.some((consent) => consent.id === consentId))
+      throw new Refusal(
+        "conflict",
+        `"${name}" waits for no consent "${consentId}". See its status.pendingConsents.`,
+      );
+    await this.declarations.consent(caller, id, consentId);
+    return this.afterPass(id);
+  }
+
+  /** One that was given to the hub is never handed back. */
+  async kubeconfig(caller: Caller, idOrName: string): Promise<string> {
+    const { store, audit } = this.deps;
+    const { id, name, spec } = existingCluster(store, idOrName);
+    if (spec.runtime !== "k3s")
+      throw new Refusal(
+        "not_found",
+        `"${name}" is no k3s cluster that the hub has built, so there is no kubeconfig to download.`,
+      );
+    const kubeconfig = secretOf(store, id, KUBECONFIG);
+    if (!kubeconfig)
+      throw new Refusal("conflict", `"${name}" has no kubeconfig yet. Wait until its first server is up.`);
+    await store.transact((tx) => audit.record(tx, caller, "cluster.kubeconfig", name));
+    return kubeconfig;
+  }
+
+  workloads(nodeId: number): Promise<Workload[]> {
+    const node = existingNode(this.deps.store, nodeId);
+    return workloadsOn(
+      this.deps,
+      node,
+      (id) => this.latestDiscovery(id)?.discovery.nodes ?? [],
+      askingSignal(),
+    );
   }
 
   private readonly changed = (id: number): void => {
     for (const listener of this.listeners) listener(id);
   };
 
+  private async afterPass(id: number): Promise<Cluster> {
+    await this.reconciler.pass(id, CHANGE_PATIENCE_MS);
+    return this.get(id);
+  }
+
+  private latestDiscovery(id: number) {
+    return this.reconciler.workOf(id)?.discoverer.latest ?? this.deps.store.get(discoveries, id);
+  }
+
   private viewOf(stored: ClusterRecord): Cluster {
     const { store } = this.deps;
     const isDefault = stored.id === DEFAULT_CLUSTER_ID;
     const cluster = isDefault ? this.unclaimed.current(stored) : stored;
-    const { id, name, generation, created_at, spec, conditions, last_ready_at } = cluster;
-    const summary = summarise(isDefault ? unclaimedMembers(store) : claimedNodes(store, id).map(memberOf));
-    const { lastDiscovery } = this.unclaimed;
-    const status = {
+    const { id, name, generation, created_at, spec, conditions } = cluster;
+    const work = this.reconciler.workOf(id);
+    const latest = this.latestDiscovery(id);
+    const status: ClusterStatus = {
       phase: phaseOf(cluster),
       conditions,
-      lastReadyTime: last_ready_at,
-      lastDiscovery,
-      ...summary,
-      pools: [],
-      pendingConsents: [],
+      lastReadyTime: cluster.last_ready_at,
+      lastDiscovery: isDefault ? this.unclaimed.lastDiscovery : (latest?.at ?? work?.summedUp?.at ?? null),
+      ...(latest?.discovery ??
+        summarise(isDefault ? unclaimedMembers(store) : servingNodes(store, id).map(memberOf))),
+      pools: hasPools(cluster) ? (work?.pools ?? this.storedPools(cluster)) : [],
+      pendingConsents: work?.pendingConsents ?? [],
     };
     return { id, name, generation, created_at, spec, status };
   }
+
+  /** Until the first pass after a start of the hub. */
+  private storedPools(cluster: ClusterRecord): ClusterStatus["pools"] {
+    const wereReady = isTrue(cluster.conditions, "NodeSetsAvailable");
+    const verdicts = claimedNodes(this.deps.store, cluster.id).map((node) => {
+      const member = unsurveyed(this.deps, node);
+      return {
+        member,
+        claim: node.claim,
+        ready: wereReady && !member.obstacle,
+        message: member.obstacle,
+        hasFailed: false,
+      };
+    });
+    return poolsOf(cluster, verdicts, new Map());
+  }
+}
+
+/** Each member's stream listens to it. */
+function askingSignal(): AbortSignal {
+  const signal = AbortSignal.timeout(ASKING_TIMEOUT_MS);
+  setMaxListeners(0, signal);
+  return signal;
 }

@@ -15,11 +15,13 @@ import {
   existingCluster,
 } from "./cluster-record.ts";
 import { putSecret, secretOf } from "./cluster-secrets.ts";
+import { unmet, withFindings } from "./conditions.ts";
 import type { ClusterDeps } from "./deps.ts";
 import { KUBECONFIG, managedRuntimeOf } from "./runtime.ts";
 import { faultsOf, refuseFaults } from "./spec-checks.ts";
 
 const MAX_CLUSTERS = 100;
+const NOT_YET_SEEN = { ...unmet("Ready", "The cluster has just been declared"), reason: "Bootstrapping" };
 
 /** What people say that clusters should be. It only writes records, which the reconciler then follows. */
 export class Declarations {
@@ -29,7 +31,8 @@ export class Declarations {
     const { store, audit, runtimes } = this.deps;
     await this.checkKubeconfig(wanted.spec);
     return store.transact((tx) => {
-      const cluster = { ...this.drafted(tx, caller, wanted), id: tx.nextId(clusterRecords) };
+      const draft = { ...this.drafted(tx, caller, wanted), id: tx.nextId(clusterRecords) };
+      const cluster = withFindings(draft, [NOT_YET_SEEN], draft.created_at);
       tx.put(clusterRecords, cluster.id, cluster);
       for (const [name, make] of Object.entries(managedRuntimeOf(runtimes, cluster.spec)?.secrets ?? {}))
         putSecret(tx, cluster.id, name, make());
@@ -93,7 +96,7 @@ export class Declarations {
     const { name } = wanted;
     const { kubeconfig, ...spec } = wanted.spec;
     refuseFaults(faultsOf(this.deps.runtimes, spec));
-    if (spec.runtime === "kubernetes" && !kubeconfig)
+    if (spec.runtime === "kubernetes" && !kubeconfig && caller.kind !== "hub")
       refuseFaults(["spec.kubeconfig: is required, as the text of a kubeconfig file"]);
     const holder = clusterNamed(reader, name);
     if (holder) {

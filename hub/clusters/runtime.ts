@@ -53,7 +53,7 @@ export interface ManagedContext extends RuntimeContext, Layout {
   isConfigured(member: Member): boolean;
   /** What the query printed on that member. Throws with the cause. */
   ask(member: Member, query: Query): Promise<string>;
-  /** Commits only a value that differs. */
+  /** Commits only a value that differs. The name is `KUBECONFIG`, or one of the runtime's `secrets`. */
   saveSecret(name: string, value: string): Promise<void>;
 }
 
@@ -105,6 +105,8 @@ export interface ManagedRuntime {
   unfitness(node: NodeRecord, pool: Pool): string | null;
   /** Further preflight checks, such as of versions. A member with a problem is left untouched. */
   problemOf(layout: Layout, member: Member): string | null;
+  /** Why the member's manifest must not be applied yet, such as "waits for the first server". It is no error. */
+  waitsFor?(layout: Layout, member: Member): string | null;
   /** Asked on every pass, so it must be cheap, and the same for the same layout. Throwing is the member's `Error`. */
   manifestOf(layout: Layout, member: Member): DraftManifest | Promise<DraftManifest>;
   /** The bytes of a manifest's `binary`, from an offset to the end. */

@@ -12,7 +12,7 @@ import { endingOf, needsPull, OutputPuller } from "./output.ts";
 import type { Progress } from "./progress.ts";
 import { nextStep } from "./rollout.ts";
 import { exclusionOf, SKIPPED_OFFLINE } from "./targets.ts";
-import { type Cargo, type CargoSource, serveTransfer } from "./transfers.ts";
+import { type CargoSource, type Move, serveTransfer } from "./transfers.ts";
 
 // After a restart of the hub or a dropped link, agents need this long to come back.
 const RETURN_GRACE_MS = 30_000;
@@ -171,7 +171,7 @@ export class InFlight {
       try {
         const cargo = await source(flight.params, node, job.id);
         send(cargo.params);
-        await this.transfer(flight, link, cargo.move);
+        if (cargo.move) await this.transfer(flight, link, cargo.move);
       } catch (error) {
         if (isHeld) return this.transfer(flight, link, () => Promise.reject(error));
         flight.ending ??= { status: "failed", agent_message: messageOf(error) };
@@ -180,7 +180,7 @@ export class InFlight {
     });
   }
 
-  private async transfer(flight: Flight, link: AgentLink, move: Cargo["move"]): Promise<void> {
+  private async transfer(flight: Flight, link: AgentLink, move: Move): Promise<void> {
     const { links, clock } = this.deps;
     const { signal } = this.stopping;
     const { command_id } = flight.dispatch;

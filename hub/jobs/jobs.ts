@@ -147,7 +147,9 @@ export class Jobs {
   }
 
   /** Makes a file travel with each command of a kind. */
-  addCargo<Kind extends JobKind>(kind: Kind, source: CargoSource<ParamsOf<Kind>>): void {
+  addCargo<Kind extends JobKind>(kind: Kind, source: CargoSource<ParamsOf<Kind>>): void;
+  addCargo(kind: "cluster", source: CargoSource): void;
+  addCargo(kind: string, source: CargoSource<never>): void {
     this.extensions.cargo.set(kind, source as CargoSource);
   }
 
@@ -256,7 +258,7 @@ export class Jobs {
       id,
       kind,
       status: this.statusOf(job),
-      summary: params && (job.on_hub?.summary ?? summaryOf({ kind, params } as JobAction)),
+      summary: params && (job.on_hub?.summary ?? params.summary ?? summaryOf({ kind, params } as JobAction)),
       params,
       origin: job.origin ?? null,
       rollout,

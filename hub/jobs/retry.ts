@@ -13,6 +13,11 @@ export function retryOf(reader: Reader, caller: Caller, job: JobRecord, includeU
   const { id, kind, rollout, created_at, expires_at } = job;
   if (!seesParams(caller, job))
     throw new Refusal("forbidden", `Job ${id} is an admin's, and runs on a controller. Ask an admin.`);
+  if (job.origin?.startsWith("cluster:"))
+    throw new Refusal(
+      "conflict",
+      `Job ${id} is a cluster's, which retries by itself. To hurry it, refresh the cluster.`,
+    );
   if (job.on_hub)
     throw new Refusal("conflict", `The hub did not keep what job ${id} needs. Start a new one.`);
   const wanted = includeUnrun ? [...FAILED, ...UNRUN] : FAILED;

@@ -8,13 +8,15 @@ import type { NodeRecord } from "../nodes/node-record.ts";
 import type { Blobs } from "../store/blobs.ts";
 import type { JobParams } from "./job-record.ts";
 
-/** The file that travels with a command. */
+/** What travels with a command and is not stored with its job: a file, or secrets. */
 export interface Cargo {
   /** Added to the job's parameters for the agent. For a download they include its `size` and `sha256`. */
   params?: object;
   /** Serves the stream, once on each link until it has succeeded. See `sending` and `receiving`. */
-  move(agent: TransferStream): Promise<void>;
+  move?: Move;
 }
+
+export type Move = (agent: TransferStream) => Promise<void>;
 
 /** Asked for each target, and again for each new link to it. Throwing fails a target that has not started. */
 export type CargoSource<Params = JobParams> = (
@@ -26,7 +28,7 @@ export type CargoSource<Params = JobParams> = (
 /** `read` gives the bytes from an offset to the end. */
 export function sending(
   read: (offset: number) => AsyncIterable<Buffer> | Promise<AsyncIterable<Buffer>>,
-): Cargo["move"] {
+): Move {
   return async (agent) => {
     const { offset } = await agent.readNote(Position);
     const bytes = await read(offset);
@@ -39,7 +41,7 @@ export function sending(
 }
 
 /** Keeps the agent's file as the blob `name`, which the agent has no say in. */
-export function receiving(blobs: Blobs, name: string, maxBytes: number): Cargo["move"] {
+export function receiving(blobs: Blobs, name: string, maxBytes: number): Move {
   return async (agent) => {
     const digest = await agent.readNote(FileDigest);
     if (digest.size > maxBytes) throw new Error(`The file is larger than the ${maxBytes} bytes allowed.`);
@@ -68,7 +70,7 @@ export function receiving(blobs: Blobs, name: string, maxBytes: number): Cargo["
 }
 
 /** Never rejects. False if the stream broke, so that the transfer is still to be done. */
-export async function serveTransfer(stream: Duplex, move: Cargo["move"]): Promise<boolean> {
+export async function serveTransfer(stream: Duplex, move: Move): Promise<boolean> {
   const agent = new TransferStream(stream);
   try {
     await move(agent);

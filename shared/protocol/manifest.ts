@@ -27,6 +27,8 @@ export const Manifest = z.object({
   revision: text(64),
   /** The cluster's `spec.version`, also handed back. */
   version: text(100),
+  /** Signs of an installation that is not ours. If one exists before the first manifest, nothing is done. */
+  conflicts: z.optional(z.array(path)),
   /** A version is whole, or the start of one: `22.05`. */
   packages: z.array(z.object({ name: z.string(), version: z.optional(z.string()) })),
   users: z.array(z.object({ name: z.string(), uid: z.int(), ssh_keys: z.array(z.string()) })),

@@ -53,7 +53,7 @@ test.each([
   [1000n, "1000"],
   [3885396n * 1024n, "3885396Ki"],
   [1536n * 1024n ** 2n, "1536Mi"],
-  [1024n ** 6n, "1024Pi"],
+  [1024n ** 6n, "1Ei"],
 ])("%d bytes are %s", (bytes, quantity) => {
   expect(memoryQuantity(bytes)).toBe(quantity);
 });

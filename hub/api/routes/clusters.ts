@@ -1,5 +1,6 @@
 import type { Clusters } from "../../clusters/clusters.ts";
 import { type Cluster, clusterRoutes } from "../contract/clusters.ts";
+import { pageOf } from "../contract/route.ts";
 import type { Api } from "../server.ts";
 
 export function addClusterRoutes(api: Api, clusters: Clusters): void {
@@ -17,6 +18,19 @@ export function addClusterRoutes(api: Api, clusters: Clusters): void {
   }));
   api.handle(clusterRoutes.remove, ({ actor, params, query }) =>
     clusters.remove(actor, params.id, query.force),
+  );
+  api.handle(clusterRoutes.dryRun, async ({ actor, body }) => ({ data: await clusters.dryRun(actor, body) }));
+  api.handle(clusterRoutes.refresh, async ({ params }) => ({ data: await clusters.refresh(params.id) }));
+  api.handle(clusterRoutes.consent, async ({ actor, params, body }) => ({
+    data: await clusters.consent(actor, params.id, body.id),
+  }));
+  api.handle(clusterRoutes.kubeconfig, async ({ actor, params, reply }) => {
+    const kubeconfig = await clusters.kubeconfig(actor, params.id);
+    reply.header("content-disposition", 'attachment; filename="kubeconfig.yaml"');
+    return kubeconfig;
+  });
+  api.handle(clusterRoutes.workloads, async ({ params, query }) =>
+    pageOf(await clusters.workloads(params.id), query, (workload) => workload),
   );
   api.handle(clusterRoutes.assign, async ({ actor, params, body }) => ({
     data: await clusters.assign(actor, params.id, body),

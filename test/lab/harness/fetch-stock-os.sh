@@ -1,6 +1,6 @@
 #!/bin/bash
 # Builds the disk that systemd hosts boot from: Debian 12 with what Raspberry Pi OS Lite has, and no Node.
-# cloud-init is a layer of its own on top. Needs root.
+# cloud-init and Slurm are layers of their own on top. Needs root.
 set -euo pipefail
 
 cache=${PI_FLEET_LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pi-fleet-lab}
@@ -15,7 +15,7 @@ mkdir -p "$cache"
 work=$(mktemp -d "$cache/building-XXXXXX")
 trap 'rm -rf --one-file-system "$work"' EXIT
 cd "$work"
-mkdir -p os/{base,cloud-init} overlay merged
+mkdir -p os/{base,cloud-init,slurm} overlay overlay-slurm merged
 
 # Mounts are made in a namespace of their own, so that none outlives a failure.
 unshare --mount debootstrap --variant=minbase bookworm os/base "$mirror" >log 2>&1 || { tail log >&2; exit 1; }
@@ -53,6 +53,10 @@ privately 'mount -t overlay overlay -o lowerdir=os/base,upperdir=os/cloud-init,w
   install_into merged cloud-init'
 # Any other source would look for a cloud's metadata address.
 echo "datasource_list: [NoCloud]" >os/cloud-init/etc/cloud/cloud.cfg.d/90_dpkg.cfg
+
+privately 'mount -t overlay overlay -o lowerdir=os/base,upperdir=os/slurm,workdir=overlay-slurm merged
+  install_into merged munge slurmctld slurmd slurm-client slurmdbd mariadb-server'
+rm -f os/slurm/etc/systemd/system/multi-user.target.wants/{slurm*,mariadb*}
 
 # No host has a route out. A test that needs packages adds a repository of its own.
 : >os/base/etc/apt/sources.list

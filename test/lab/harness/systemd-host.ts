@@ -26,6 +26,8 @@ export interface SystemdHostOptions {
   sudo?: "password" | "passwordless" | "none";
   /** Adds Debian's cloud-init, limited to NoCloud. */
   cloudInit?: boolean;
+  /** Adds Debian's Slurm, munge and MariaDB. Only munge is started. */
+  slurm?: boolean;
   /** Puts this machine's Node there as /usr/bin/node. */
   node?: boolean;
   /** False leaves it off, so that a test can write to its disk before `powerOn()`. */
@@ -93,9 +95,11 @@ export class SystemdHost implements Machine {
     const dir = scratchDir(scope);
     const network = await lab.addHost(name, options.mac ? { mac: options.mac } : {});
     for (const part of ["upper", "work", "root"]) mkdirSync(join(dir, part), { mode: 0o755 });
-    const layers = [...(options.cloudInit ? ["cloud-init"] : []), "base"].map((layer) =>
-      join(stockOs(), layer),
-    );
+    const layers = [
+      ...(options.cloudInit ? ["cloud-init"] : []),
+      ...(options.slurm ? ["slurm"] : []),
+      "base",
+    ].map((layer) => join(stockOs(), layer));
     const { password = "", sudo = "passwordless" } = options;
     // Not through `network`, whose /sys lacks the cgroup mounts that systemd needs.
     const enter = ["nsenter", `--net=/run/netns/${network.namespace}`, "unshare", "--mount"];

@@ -1,0 +1,35 @@
+import { DEFAULT_CLUSTER_ID } from "../api/contract/nodes.ts";
+import { hostsController, isManaged, type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
+import { type Allocation, allocate, type Demand } from "./allocation.ts";
+import { type ClusterRecord, claimedNodes, clusterRecords } from "./cluster-record.ts";
+import type { ClusterDeps } from "./deps.ts";
+import { managedRuntimeOf } from "./runtime.ts";
+
+/** Allocates for one cluster, against the fleet and the other clusters as they are stored. */
+export function allocateFor(
+  { store, runtimes }: ClusterDeps,
+  cluster: ClusterRecord,
+  dead: ReadonlySet<number>,
+): Allocation {
+  const demandOf = (one: ClusterRecord): Demand => ({
+    cluster: one,
+    runtime: managedRuntimeOf(runtimes, one.spec),
+    members: claimedNodes(store, one.id),
+    dead,
+  });
+  const others = store.all(clusterRecords).filter(({ id }) => id !== cluster.id && id !== DEFAULT_CLUSTER_ID);
+  let free: NodeRecord[] | undefined;
+  return allocate(demandOf(cluster), others.map(demandOf), {
+    // Full pools never look at it.
+    get free() {
+      free ??= store
+        .all(nodeRecords)
+        .filter(isFree)
+        .sort((a, b) => a.id - b.id);
+      return free;
+    },
+    hostsController: (node) => hostsController(store, node),
+  });
+}
+
+export const isFree = (node: NodeRecord): boolean => isManaged(node) && node.claimed_by === null;
