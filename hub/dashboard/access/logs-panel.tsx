@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { sourceOf } from "../../../shared/journal.ts";
 import { printable, printableLines } from "../../../shared/text.ts";
 import type { Node } from "../../api/contract/nodes.ts";
@@ -70,7 +70,7 @@ export function LogsPanel({ node }: { node: Node }): VNode {
 
   return (
     <section class="stack" aria-label="Logs">
-      <div class="toolbar">
+      <div class="toolbar access-bar">
         <input
           type="text"
           aria-label="Unit"
@@ -128,18 +128,27 @@ export function LogsPanel({ node }: { node: Node }): VNode {
         onScroll={noteScroll}
       >
         {shown.map((entry) => (
-          <div key={entry.key} class={TONES[entry.priority]}>
-            <time dateTime={entry.time}>{TIME.format(new Date(entry.time))}</time>{" "}
-            <span class="source" title={entry.unit ?? undefined}>
-              {printable(sourceOf(entry))}
-            </span>{" "}
-            {printableLines(entry.message)}
-          </div>
+          <Line key={entry.key} entry={entry} />
         ))}
         {shown.length === 0 && (state === "live" || state === "complete") && (
           <div class="quiet">No entries match.</div>
         )}
       </div>
     </section>
+  );
+}
+
+function Line({ entry }: { entry: LogEntry }): VNode {
+  return useMemo(
+    () => (
+      <div class={TONES[entry.priority]}>
+        <time dateTime={entry.time}>{TIME.format(new Date(entry.time))}</time>{" "}
+        <span class="source" title={entry.unit ?? undefined}>
+          {printable(sourceOf(entry))}
+        </span>{" "}
+        {printableLines(entry.message)}
+      </div>
+    ),
+    [entry],
   );
 }

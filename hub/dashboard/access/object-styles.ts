@@ -1,21 +1,18 @@
 /**
  * xterm.js styles itself with `<style>` elements and `style` attributes, which the content security policy
- * forbids. The elements that it makes through this document use the CSS object model, which is allowed.
+ * forbids. Until the signal aborts, new elements use the CSS object model for both, which is allowed.
+ * Its own `documentOverride` option would be neater, but reaches neither its rows nor its scrollbar.
  */
-export function documentWithoutInlineStyles(signal: AbortSignal): Document {
-  function createElement(tag: string): HTMLElement {
+export function avoidInlineStyles(signal: AbortSignal): void {
+  const create = document.createElement.bind(document);
+  function createElement(tag: string, options?: ElementCreationOptions): HTMLElement {
     if (tag === "style") return adoptedSheet(signal);
-    const element = document.createElement(tag);
-    element.setAttribute = setAttribute;
+    const element = create(tag, options);
+    if (tag === "span") element.setAttribute = setAttribute;
     return element;
   }
-  return new Proxy(document, {
-    get(target, key) {
-      if (key === "createElement") return createElement;
-      const value = Reflect.get(target, key);
-      return typeof value === "function" ? value.bind(target) : value;
-    },
-  });
+  Object.defineProperty(document, "createElement", { value: createElement, configurable: true });
+  signal.addEventListener("abort", () => Reflect.deleteProperty(document, "createElement"));
 }
 
 function setAttribute(this: HTMLElement, name: string, value: string): void {

@@ -1,10 +1,9 @@
 import type { VNode } from "preact";
 import { type Switch, whyTurnedOff } from "../../../shared/switches.ts";
 import { EmptyState } from "../components/empty-state.tsx";
+import { lazy } from "../components/lazy.tsx";
 import type { NodeTab } from "../node-tabs.ts";
 import { isAdmin, mayRunOn } from "../permissions.ts";
-import { LogsPanel } from "./logs-panel.tsx";
-import { TerminalPanel } from "./terminal-panel.tsx";
 import "@xterm/xterm/css/xterm.css";
 import "./access.css";
 
@@ -25,5 +24,13 @@ function tabFor(name: Switch, label: string, Panel: NodeTab["Content"]): NodeTab
   };
 }
 
-export const LOGS_TAB = tabFor("logs", "Logs", LogsPanel);
-export const TERMINAL_TAB = tabFor("terminal", "Terminal", TerminalPanel);
+export const LOGS_TAB = tabFor(
+  "logs",
+  "Logs",
+  lazy(async () => (await import("./logs-panel.tsx")).LogsPanel),
+);
+export const TERMINAL_TAB = tabFor(
+  "terminal",
+  "Terminal",
+  lazy(async () => (await import("./terminal-panel.tsx")).TerminalPanel),
+);

@@ -41,7 +41,7 @@ export function TerminalPanel({ node }: { node: Node }): VNode {
 
   return (
     <section class="stack" aria-label="Terminal">
-      <form class="toolbar" onSubmit={openOrClose}>
+      <form class="toolbar access-bar" onSubmit={openOrClose}>
         <input
           ref={userField}
           type="text"

@@ -3,7 +3,7 @@ import { Terminal } from "@xterm/xterm";
 import { MAX_TERMINAL_SIDE, TERMINAL_WINDOW_BYTES } from "../../../shared/protocol/terminal-limits.ts";
 import type { TerminalEnd, TerminalNotice, TerminalRequest } from "../../api/contract/remote-access.ts";
 import { API_ROOT, type ApiError, type HubConnection, withQuery } from "../api/hub-connection.ts";
-import { documentWithoutInlineStyles } from "./object-styles.ts";
+import { avoidInlineStyles } from "./object-styles.ts";
 
 const PIECE_BYTES = 16 * 1024;
 
@@ -48,8 +48,8 @@ function sizeOf({ cols, rows }: Terminal): { cols: number; rows: number } {
 
 function openScreen({ parent, leave, signal }: Options): Terminal {
   const { fontFamily, color, backgroundColor } = getComputedStyle(parent);
+  avoidInlineStyles(signal);
   const terminal = new Terminal({
-    documentOverride: documentWithoutInlineStyles(signal),
     fontFamily,
     fontSize: 14,
     cursorBlink: true,
