@@ -66,7 +66,8 @@ function entryOf(fields: Record<string, unknown>, lastTime: string): LogEntry {
 /** A field is a string, an array of bytes, or an array of those if the entry has it more than once. */
 function textOf(value: unknown, maxBytes: number): string | null {
   const first = Array.isArray(value) && typeof value[0] !== "number" ? value[0] : value;
-  if (typeof first !== "string" && !Array.isArray(first)) return null;
+  const isBytes = Array.isArray(first) && first.every((byte) => typeof byte === "number");
+  if (typeof first !== "string" && !isBytes) return null;
   const bytes = Buffer.from(first);
   return bytes.length > maxBytes ? `${bytes.toString("utf8", 0, maxBytes)}…` : bytes.toString();
 }
