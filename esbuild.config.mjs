@@ -14,6 +14,7 @@ const bundles = [
   // A file of its own, run as a short-lived child: even unloaded, it would cost the agent megabytes.
   { ...agent, entryPoints: ["agent/probes/inventory-child.ts"], outfile: "dist/pi-agent-inventory.cjs" },
   { ...agent, entryPoints: ["agent/access/bundle.ts"], outfile: "dist/pi-agent-access.cjs" },
+  { ...agent, entryPoints: ["agent/cluster/bundle.ts"], outfile: "dist/pi-agent-cluster.cjs" },
   { ...agent, entryPoints: ["agent/doctor/doctor.ts"], outfile: "dist/pi-agent-doctor.cjs" },
   {
     ...agent,

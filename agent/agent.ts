@@ -12,6 +12,7 @@ import { turnedOffBy } from "../shared/switches.ts";
 import { VERSION } from "../shared/version.ts";
 import { remoteAccess } from "./access/remote-access.ts";
 import { announce } from "./announcement.ts";
+import { lazyMembership } from "./cluster/lazy-membership.ts";
 import { DiskJournal } from "./commands/disk-journal.ts";
 import { createHandlers, RESUMERS } from "./commands/handlers.ts";
 import { CommandRunner } from "./commands/runner.ts";
@@ -103,9 +104,10 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
       clock,
     });
     const updater = new Updater({ distDir: dirname(inventoryBundle), clock, log });
+    const membership = lazyMembership(dirname(inventoryBundle), dataDir, sysroot);
     const commands = new CommandRunner({
       handlers: {
-        ...createHandlers({ clock, environment, serial: hardware.serial_number, storageKind }),
+        ...createHandlers({ clock, environment, serial: hardware.serial_number, storageKind, membership }),
         update_agent: updater.update,
       },
       resumers: { ...RESUMERS, update_agent: updater.resume },
@@ -142,7 +144,7 @@ export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<vo
     const lastStop = durable ? readLastStop(dataDir) : undefined;
     await Promise.all([
       health.watch(signal),
-      stayConnected({ ...link, health, lastStop, ...discovery, gpio, access, onState }, signal),
+      stayConnected({ ...link, health, lastStop, ...discovery, gpio, access, membership, onState }, signal),
       machine.watch(signal),
       service.stayReady(clock, signal),
     ]);

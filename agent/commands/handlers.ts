@@ -1,3 +1,4 @@
+import type { LazyMembership } from "../cluster/lazy-membership.ts";
 import type { StorageKind } from "../probes/storage.ts";
 import { createExecHandler } from "./exec.ts";
 import { moveFile } from "./file.ts";
@@ -14,6 +15,7 @@ import { Turns } from "./turns.ts";
 export interface HandlerDeps extends StepsDeps {
   serial: string | null;
   storageKind(path: string): StorageKind;
+  membership: LazyMembership;
 }
 
 type Handler<Params> = (params: Params, context: CommandContext) => Promise<Outcome>;
@@ -69,6 +71,10 @@ export function createHandlers(deps: HandlerDeps): CommandHandlers {
       (params, steps) => setHostname(params, steps, deps.serial),
     ),
     ssh_keys: changing(({ user }) => (user === "root" ? "/root" : `/home/${user}`), manageSshKeys),
+    cluster: changing(
+      () => "/var/lib/dpkg",
+      ({ manifest }, steps) => deps.membership().apply(manifest, steps),
+    ),
     reboot: inSteps(deps, reboot),
     shutdown: inSteps(deps, shutDown),
   };

@@ -3,6 +3,7 @@ import type { Command, HubMessage } from "../../shared/protocol/hub-messages.ts"
 import { StreamMux, type StreamWire } from "../../shared/protocol/streams.ts";
 import { type Switch, whyTurnedOff } from "../../shared/switches.ts";
 import { serveAccess } from "../access/remote-access.ts";
+import { serveMembership } from "../cluster/lazy-membership.ts";
 import { serveOutput, serveTransfer } from "../commands/streams.ts";
 import { serveGpio } from "../gpio/lazy-gpio.ts";
 import type { LinkDeps } from "./link-deps.ts";
@@ -26,6 +27,8 @@ const STREAM_KINDS: Record<string, StreamKind> = {
   logs: { needs: "logs", serve: serveAccess("logs") },
   terminal: { needs: "terminal", serve: serveAccess("terminal") },
   gpio: { needs: "gpio", serve: serveGpio },
+  member: { needs: null, serve: serveMembership("member") },
+  query: { needs: "commands", serve: serveMembership("query") },
 };
 
 export interface DispatcherDeps {

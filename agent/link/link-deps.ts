@@ -3,6 +3,7 @@ import type { Logger } from "../../shared/log.ts";
 import type { Facts, Metrics } from "../../shared/protocol/agent-messages.ts";
 import type { LastStop } from "../../shared/protocol/health.ts";
 import type { RemoteAccess } from "../access/remote-access.ts";
+import type { LazyMembership } from "../cluster/lazy-membership.ts";
 import type { CommandRunner } from "../commands/runner.ts";
 import type { GpioService } from "../gpio/service.ts";
 import type { Identity } from "../identity/identity.ts";
@@ -39,6 +40,7 @@ export interface LinkDeps {
   commands: CommandRunner;
   gpio?: Pick<GpioService, "serve">;
   access?: RemoteAccess;
+  membership?: LazyMembership;
   clock: Clock;
   random(): number;
   log: Logger;

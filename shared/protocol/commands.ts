@@ -141,6 +141,8 @@ export const COMMAND_PARAMS = {
   reboot: z.object({ timeout_s: timeout(DEFAULT_TIMEOUT_S) }),
   shutdown: z.object({ timeout_s: timeout(60) }),
   update_agent: UpdateParams,
+  /** A `Manifest`, or null to undo the last one. Only the hub's reconciler sends it. */
+  cluster: z.object({ manifest: z.unknown(), timeout_s: timeout(SLOW_TIMEOUT_S) }),
 };
 export type CommandKind = keyof typeof COMMAND_PARAMS;
 export type CommandParams<Kind extends CommandKind> = z.infer<(typeof COMMAND_PARAMS)[Kind]>;
