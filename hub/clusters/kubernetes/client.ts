@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import * as http from "node:http";
 import * as https from "node:https";
 import * as z from "zod";
@@ -38,11 +39,10 @@ interface ListOptions {
 /** The little of the Kubernetes API's protocol that the hub needs. It follows no redirect. */
 export class KubeClient {
   private readonly agent: http.Agent;
+  private readonly life = new AbortController();
 
-  constructor(
-    private readonly access: Access,
-    private readonly signal: AbortSignal,
-  ) {
+  constructor(private readonly access: Access) {
+    setMaxListeners(0, this.life.signal);
     const pool = { keepAlive: true, maxSockets: 4 };
     this.agent =
       access.server.protocol === "https:"
@@ -94,6 +94,7 @@ export class KubeClient {
   }
 
   close(): void {
+    this.life.abort();
     this.agent.destroy();
   }
 
@@ -134,7 +135,7 @@ export class KubeClient {
     const options = {
       method,
       agent: this.agent,
-      signal: this.signal,
+      signal: this.life.signal,
       headers: { ...this.access.headers, ...headers, "user-agent": "pi-fleet" },
     };
     const request = (server.protocol === "https:" ? https : http).request(url, options);
@@ -162,11 +163,15 @@ export async function withClient<T>(
   signal: AbortSignal,
   work: (client: KubeClient) => Promise<T>,
 ): Promise<T> {
-  const client = new KubeClient(access, signal);
+  signal.throwIfAborted();
+  const client = new KubeClient(access);
+  const close = (): void => client.close();
+  signal.addEventListener("abort", close);
   try {
     return await work(client);
   } finally {
-    client.close();
+    signal.removeEventListener("abort", close);
+    close();
   }
 }
 

@@ -114,6 +114,30 @@ export class ApiServer {
     ];
     await this.kubectl(args, JSON.stringify({ apiVersion: "v1", kind: "List", items }));
   }
+
+  /** Has Kubernetes's own arithmetic say whether each quantity is the sum of its terms, and throws if not. */
+  async checkSums(equations: [sum: string, terms: string[]][]): Promise<void> {
+    const rules = equations.map(([sum, terms]) => ({
+      rule: `quantity("${sum}")${terms.map((term) => `.sub(quantity("${term}"))`).join("")} == quantity("0")`,
+      message: `${sum} is not the sum`,
+    }));
+    // A type is refused if its default breaks its rules.
+    const properties = { sums: { type: "string", default: "", "x-kubernetes-validations": rules } };
+    const schema = { openAPIV3Schema: { type: "object", properties } };
+    const type = {
+      apiVersion: "apiextensions.k8s.io/v1",
+      kind: "CustomResourceDefinition",
+      metadata: { name: "sums.lab.invalid" },
+      spec: {
+        ...{ group: "lab.invalid", scope: "Cluster", names: { plural: "sums", kind: "Sum" } },
+        versions: [{ name: "v1", served: true, storage: true, schema }],
+      },
+    };
+    await this.kubectl(
+      ["create", "--dry-run=server", "--validate=false", "--filename=-"],
+      JSON.stringify(type),
+    );
+  }
 }
 
 // A kubelet sets these for the whole kernel unless they have its values, so it is shown files that do.
@@ -122,7 +146,8 @@ const PREPARE_FOR_KUBELET = `
   for setting in vm/overcommit_memory=1 kernel/panic=10 kernel/panic_on_oops=1; do
     file=$(mktemp -p /run); echo "\${setting#*=}" > "$file"; mount --bind "$file" "/proc/sys/\${setting%=*}"
   done
-  mkdir -p /etc/cni/net.d
+  mkdir -p /etc/cni/net.d /etc/containerd
+  printf 'version = 2\\n[plugins."io.containerd.grpc.v1.cri"]\\nsandbox_image = "localhost/none"\\n' > /etc/containerd/config.toml
   echo '{"cniVersion":"0.3.1","name":"lo","plugins":[{"type":"loopback"}]}' > /etc/cni/net.d/10.conflist`;
 
 const KUBELET_CONFIG = stringify({

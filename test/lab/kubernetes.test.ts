@@ -1,0 +1,284 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { beforeAll, expect, test } from "vitest";
+import { parse } from "yaml";
+import type { Cluster, Workload } from "../../hub/api/contract/clusters.ts";
+import { namespaceObject, nodeObject, podObject } from "../support/kubernetes-objects.ts";
+import { enrolAgent, type Hub, startHub } from "../support/programs.ts";
+import { scratchDir, suiteScope } from "../support/scope.ts";
+import { ApiServer, kubernetes, startKubelet } from "./harness/kubernetes.ts";
+import { Lab } from "./harness/lab.ts";
+import { requires } from "./harness/requires.ts";
+import { SystemdHost, systemdHosts } from "./harness/systemd-host.ts";
+
+requires(systemdHosts, kubernetes);
+
+const scope = suiteScope();
+let hub: Hub;
+let server: ApiServer;
+let porch: SystemdHost;
+
+/** More than a page. */
+const CROWD = Array.from({ length: 260 }, (_, index) => `crowd-${index}`);
+
+const PODS = [
+  podObject("argocd/argocd-dex-server-1", "ghcr.io/dexidp/dex:v2.41.1"),
+  podObject("argocd/argocd-server-1", "quay.io/argoproj/argocd:v3.1.0", { node: "porch-twin" }),
+  podObject("monitoring/prometheus-node-exporter-1", "prom/node-exporter:v1.9.0"),
+  podObject("monitoring/prometheus-server-1", ["config-reloader:v0.8", "prom/prometheus:v3.5.0"]),
+  podObject("monitoring/grafana-1", `grafana/grafana:12.1.0@sha256:${"a".repeat(64)}`, { phase: "Pending" }),
+  podObject("cert-manager/cert-manager-a-check", "startupapicheck:v0.1", { phase: "Succeeded" }),
+  podObject("cert-manager/cert-manager-b", "quay.io/jetstack/cert-manager-controller:v1.18.2"),
+  podObject("ingress-nginx/ingress-nginx-controller-1", "registry.k8s.io/ingress-nginx/controller:v1.13.0"),
+  podObject("external-secrets/external-secrets-1", "mirror.lan:5000/external-secrets"),
+  podObject("istio-system/istiod-1", "istio/pilot:1.27.0", { waiting: "CrashLoopBackOff" }),
+  podObject("cnpg-system/cnpg-cloudnative-pg-1", "ghcr.io/cloudnative-pg/cloudnative-pg:1.27.0"),
+  podObject("openobserve/openobserve-0", "mirror.lan:5000/openobserve:v0.15.0"),
+];
+
+const NODES = [
+  nodeObject("head", {
+    labels: { "node-role.kubernetes.io/master": "", "topology.kubernetes.io/zone": "shed", team: "a" },
+    spec: {
+      taints: [
+        { key: "spot", effect: "NoSchedule" },
+        { key: "gpu", value: "none", effect: "NoExecute" },
+      ],
+    },
+    capacity: { cpu: "1.5", memory: "129e6", pods: "1k", "ephemeral-storage": "32G" },
+    allocatable: { cpu: "1250m", memory: "0.1Gi", pods: "1k", "ephemeral-storage": "30G" },
+  }),
+  nodeObject("porch-twin", { labels: { "eks.amazonaws.com/nodegroup": "a" } }),
+];
+
+const PERSONA_TYPE = {
+  apiVersion: "apiextensions.k8s.io/v1",
+  kind: "CustomResourceDefinition",
+  metadata: { name: "applicationpersonas.dorgu.io" },
+  spec: {
+    group: "dorgu.io",
+    scope: "Namespaced",
+    names: { plural: "applicationpersonas", kind: "ApplicationPersona" },
+    versions: [{ name: "v1", served: true, storage: true, schema: { openAPIV3Schema: { type: "object" } } }],
+  },
+};
+
+beforeAll(async () => {
+  if (systemdHosts() ?? kubernetes()) return;
+  const lab = await Lab.create(scope);
+  const [hubHost, apiHost] = await Promise.all([lab.addHost("hub"), lab.addHost("api")]);
+  [server, porch] = await Promise.all([ApiServer.boot(apiHost), SystemdHost.boot(lab, "porch")]);
+
+  // Only a file of the hub's own settings may run a program.
+  const dir = scratchDir(scope);
+  const credential = JSON.stringify({ status: { token: server.tokens.admin } });
+  writeFileSync(join(dir, "plugin"), `#!/bin/sh\necho '${credential}'\n`, { mode: 0o700 });
+  const exec = { apiVersion: "client.authentication.k8s.io/v1", command: "./plugin" };
+  writeFileSync(join(dir, "config"), server.kubeconfig({ exec }));
+  const args = ["--kubeconfig", `own=${join(dir, "config")}`, "--log-level", "debug"];
+  hub = await startHub({ on: hubHost, scope, args });
+});
+
+const refresh = async (name: string): Promise<Cluster["status"]> =>
+  (await hub.api.data<Cluster>("POST", `/clusters/${name}/refresh`, {})).status;
+
+async function declare(name: string, kubeconfig: string): Promise<Cluster["status"]> {
+  await hub.api.data("POST", "/clusters", { name, spec: { runtime: "kubernetes", kubeconfig } });
+  return refresh(name);
+}
+
+const condition = ({ conditions }: Cluster["status"], wanted: string) =>
+  conditions.find(({ type }) => type === wanted);
+const kubectlJson = async (...args: string[]) => JSON.parse(await server.kubectl([...args, "--output=json"]));
+const kubectlCount = async (...args: string[]): Promise<number> =>
+  (await kubectlJson("get", ...args)).items.length;
+
+test("a cluster without nodes is still being discovered, and has no add-ons or applications", async () => {
+  const status = await declare("lab", server.kubeconfig());
+  expect(status).toMatchObject({ phase: "Discovering", nodes: [], applicationCount: 0, platform: "Generic" });
+  expect(condition(status, "Discovered")?.status).toBe("True");
+  expect(status.addons.map(({ installed }) => installed)).toEqual(Array(9).fill(false));
+});
+
+test("a real kubelet's node is as kubectl shows it", async () => {
+  await startKubelet(porch, server);
+  const status = await refresh("lab");
+  const real = (await kubectlJson("get", "node", "porch")).status;
+  const resources = ({ cpu, memory, pods, ...rest }: Record<string, string>) => ({
+    ...{ cpu, memory, pods },
+    ephemeralStorage: rest["ephemeral-storage"],
+  });
+  expect(status.nodes).toEqual([
+    {
+      name: "porch",
+      role: "worker",
+      ready: true,
+      capacity: resources(real.capacity),
+      allocatable: resources(real.allocatable),
+      kubeletVersion: real.nodeInfo.kubeletVersion,
+      containerRuntime: real.nodeInfo.containerRuntimeVersion,
+      internalIP: porch.address,
+      taints: [],
+      labels: { "kubernetes.io/arch": real.nodeInfo.architecture, "kubernetes.io/os": "linux" },
+    },
+  ]);
+  const { serverVersion } = await kubectlJson("version");
+  expect(status).toMatchObject({ phase: "Ready", kubernetesVersion: serverVersion.gitVersion });
+  expect(condition(status, "Healthy")?.status).toBe("True");
+});
+
+test("sums, counts, add-ons and the platform agree with Kubernetes", async () => {
+  const homes = new Set(PODS.map(({ metadata }) => metadata.namespace ?? ""));
+  await server.apply([
+    PERSONA_TYPE,
+    ...[...homes, ...CROWD, "leaving"].map(namespaceObject),
+    ...NODES,
+    ...PODS,
+  ]);
+  await server.apply(PODS, "status");
+  await server.kubectl(["delete", "namespace", "leaving", "--wait=false"]);
+  await server.kubectl(["wait", "crd/applicationpersonas.dorgu.io", "--for=condition=Established"]);
+  const persona = (namespace: string, name: string) => ({
+    ...{ apiVersion: "dorgu.io/v1", kind: "ApplicationPersona" },
+    metadata: { namespace, name },
+  });
+  await server.apply([persona("default", "a"), persona("default", "b"), persona("argocd", "c")]);
+
+  const status = await refresh("lab");
+  expect(status).toMatchObject({
+    platform: "EKS",
+    applicationCount: await kubectlCount("applicationpersonas", "--all-namespaces"),
+    namespaces: {
+      total: await kubectlCount("namespaces"),
+      active: await kubectlCount("namespaces", "--field-selector=status.phase=Active"),
+      withPersonas: 2,
+    },
+    resourceSummary: {
+      nodeCount: 3,
+      totalPods: 1220,
+      runningPods: await kubectlCount("pods", "--all-namespaces", "--field-selector=status.phase=Running"),
+    },
+  });
+  expect(status.namespaces?.total).toBeGreaterThan(CROWD.length);
+  expect(status.nodes[0]).toMatchObject({
+    role: "control-plane",
+    taints: ["spot:NoSchedule", "gpu=none:NoExecute"],
+  });
+  expect(status.nodes[0]?.labels).toEqual({
+    "node-role.kubernetes.io/master": "",
+    "topology.kubernetes.io/zone": "shed",
+  });
+  expect(
+    status.addons.map(({ name, installed, version, healthy }) => [name, installed, version, healthy]),
+  ).toEqual([
+    ["ArgoCD", true, "v3.1.0", true],
+    ["Prometheus", true, "v3.5.0", true],
+    ["Grafana", true, "12.1.0", false],
+    ["cert-manager", true, "v1.18.2", true],
+    ["ingress-nginx", true, "v1.13.0", true],
+    ["external-secrets", true, null, true],
+    ["Istio", true, "1.27.0", false],
+    ["CloudNativePG", true, "1.27.0", true],
+    ["OpenObserve", true, "v0.15.0", true],
+  ]);
+
+  const { items } = await kubectlJson("get", "nodes");
+  const { totalCPU, totalMemory, allocatableCPU, allocatableMemory } = status.resourceSummary;
+  const sums = [
+    [totalCPU, "capacity", "cpu"],
+    [totalMemory, "capacity", "memory"],
+    [allocatableCPU, "allocatable", "cpu"],
+    [allocatableMemory, "allocatable", "memory"],
+  ] as const;
+  const equations = sums.map(([sum, part, resource]): [string, string[]] => [
+    sum,
+    items.map((node: (typeof NODES)[number]) => node.status[part][resource]),
+  ]);
+  await server.checkSums(equations);
+  await expect(server.checkSums([["1001m", ["500m", "0.5"]]])).rejects.toThrow(/1001m is not the sum/);
+});
+
+test("a Pi's workloads are its own pods", async () => {
+  await server.apply([podObject("default/camera", "camera:1", { node: "porch" })]);
+  await enrolAgent(hub, { on: porch.network, scope });
+  const { id } = await hub.api.waitForNode("porch");
+  const workloads = await hub.api.list<Workload>(`/nodes/${id}/workloads`);
+  const { items } = await kubectlJson(
+    "get",
+    "pods",
+    "--all-namespaces",
+    "--field-selector=spec.nodeName=porch",
+  );
+  expect(items).toHaveLength(1);
+  expect(workloads).toMatchObject([
+    { kind: "pod", id: items[0].metadata.uid, namespace: "default", name: "camera" },
+  ]);
+});
+
+test("what is forbidden is unknown, and the documented role lacks nothing", async () => {
+  const refused = await declare("guest", server.kubeconfig({ token: server.tokens.guest }));
+  expect(refused.phase).toBe("Discovering");
+  expect(condition(refused, "Discovered")).toMatchObject({
+    status: "False",
+    message: expect.stringMatching(/nodes is forbidden/),
+  });
+
+  const role = parse(readFileSync("docs/kubernetes.md", "utf8").match(/apiVersion: rbac[^`]+/)?.[0] ?? "");
+  await server.apply([{ ...role, rules: [{ apiGroups: [""], resources: ["nodes"], verbs: ["list"] }] }]);
+  await server.kubectl(["create", "clusterrolebinding", "guest", "--clusterrole=pi-fleet", "--user=guest"]);
+  await expect.poll(async () => (await refresh("guest")).phase).toBe("Ready");
+  const partial = await refresh("guest");
+  expect(partial).toMatchObject({
+    namespaces: null,
+    applicationCount: null,
+    resourceSummary: { runningPods: null },
+  });
+  expect(partial.addons.map(({ installed }) => installed)).toEqual(Array(9).fill(null));
+  expect(condition(partial, "Discovered")).toMatchObject({
+    status: "True",
+    message: expect.stringMatching(/pods.*forbidden/),
+  });
+
+  await server.apply([role]);
+  const { addons, namespaces, applicationCount, resourceSummary } = await refresh("lab");
+  await expect
+    .poll(() => refresh("guest"))
+    .toMatchObject({ addons, namespaces, applicationCount, resourceSummary });
+});
+
+test("a kubeconfig in the hub's settings runs its program, and one from the API may not", async () => {
+  expect((await refresh("own")).nodes).toHaveLength(3);
+  const kubeconfig = server.kubeconfig({ exec: { apiVersion: "v1", command: "true" } });
+  const answer = await hub.api.request("POST", "/clusters", {
+    name: "b",
+    spec: { runtime: "kubernetes", kubeconfig },
+  });
+  expect(answer).toMatchObject({ status: 422, text: expect.stringContaining("spec.kubeconfig: has exec") });
+});
+
+test("a node that is not ready degrades it, and a dead API server changes only Discovered", async () => {
+  await server.apply([nodeObject("shed", { ready: "Unknown" })]);
+  const before = await refresh("lab");
+  expect(before.phase).toBe("Degraded");
+  expect(condition(before, "Healthy")).toMatchObject({
+    status: "False",
+    message: expect.stringContaining("shed"),
+  });
+
+  await server.kill();
+  const log = hub.process.output;
+  hub = await hub.restart();
+  const after = await refresh("lab");
+  const { phase, nodes, addons, resourceSummary } = before;
+  expect(after).toMatchObject({ phase, nodes, addons, resourceSummary });
+  expect(condition(after, "Healthy")).toEqual(condition(before, "Healthy"));
+  expect(condition(after, "Discovered")).toMatchObject({
+    status: "False",
+    message: expect.stringContaining("ECONNREFUSED"),
+  });
+
+  const paths = ["/clusters", "/clusters/lab/kubeconfig", "/clusters/own/kubeconfig", "/audit", "/jobs"];
+  const answers = await Promise.all(paths.map((path) => hub.api.request("GET", path)));
+  for (const text of [log, hub.process.output, ...answers.map((answer) => answer.text)])
+    for (const token of Object.values(server.tokens)) expect(text).not.toContain(token);
+});
