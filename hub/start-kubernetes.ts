@@ -1,7 +1,11 @@
+import { aborted } from "../shared/clock.ts";
 import type { ClusterDeps } from "./clusters/deps.ts";
+import { Releases } from "./clusters/k3s/releases.ts";
+import { k3sRuntime } from "./clusters/k3s/runtime.ts";
 import { ConfiguredClusters } from "./clusters/kubernetes/configured.ts";
 import { kubernetesObserver } from "./clusters/kubernetes/observer.ts";
 import type { Runtimes } from "./clusters/runtime.ts";
+import { dataPaths } from "./data-dir.ts";
 import type { LeaderService } from "./leader.ts";
 import type { ServerSettings } from "./settings.ts";
 
@@ -11,5 +15,14 @@ type Parts = Pick<ClusterDeps, "store" | "audit" | "clock" | "log"> & { settings
 export function assembleKubernetes({ settings, ...deps }: Parts): LeaderService & { runtimes: Runtimes } {
   const configured = new ConfiguredClusters(settings.kubeconfig, deps);
   const kubernetes = kubernetesObserver((name) => configured.fileOf(name));
-  return { runtimes: { kubernetes }, run: (signal) => configured.run(signal) };
+  const mirror = settings.k3s_mirror === "none" ? null : settings.k3s_mirror;
+  const releases = new Releases({ dir: dataPaths(settings.data_dir).k3s, mirror });
+  return {
+    runtimes: { kubernetes, k3s: k3sRuntime({ ...deps, releases, observer: kubernetes }) },
+    async run(signal) {
+      await configured.run(signal);
+      await aborted(signal);
+      releases.stopDownloads();
+    },
+  };
 }

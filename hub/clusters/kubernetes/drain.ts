@@ -1,5 +1,6 @@
 import type { Clock } from "../../../shared/clock.ts";
 import { counted } from "../../../shared/text.ts";
+import { someOf } from "../conditions.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import { isOwnedBy, type KubeNode, type Pod } from "./objects.ts";
 import { podsOn } from "./pods.ts";
@@ -8,7 +9,6 @@ import { podsOn } from "./pods.ts";
 const DRAINING = "pi-fleet/draining";
 const RETRY_MS = 2000;
 export const DRAIN_PATIENCE_MS = 300_000;
-const MAX_NAMED = 5;
 
 const pathOf = (name: string): string => `/api/v1/nodes/${encodeURIComponent(name)}`;
 
@@ -37,9 +37,9 @@ export async function evictPods(
     const pods = (await podsOn(client, name)).filter(mustMove);
     if (pods.length === 0) return;
     if (clock.monotonic() >= deadline) {
-      const names = pods.slice(0, MAX_NAMED).map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
+      const names = pods.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
       throw new Error(
-        `${name} still has ${counted(pods.length, "pod")}: ${names.join(", ")}. Loosen their disruption budgets, or delete them.`,
+        `${name} still has ${counted(pods.length, "pod")}: ${someOf(names)}. Loosen their disruption budgets, or delete them.`,
       );
     }
     for (const pod of pods) if (!pod.metadata.deletionTimestamp) await evict(client, pod);

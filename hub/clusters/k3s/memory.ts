@@ -1,0 +1,35 @@
+import { randomBytes } from "node:crypto";
+import type { Build, Digest } from "./releases.ts";
+
+/** For a cluster that is created without `spec.version`. */
+export const DEFAULT_VERSION = "v1.34.3+k3s1";
+
+export const SERVER_TOKEN = "server-token";
+export const AGENT_TOKEN = "agent-token";
+
+/** What cannot be read off the members, and so is kept beside the cluster's tokens. */
+export interface Memory {
+  /** For a spec without one, so that a new hub's default never changes a cluster that runs. */
+  version: string;
+  /** The ids of the servers that have been let in, oldest first. The others join the first. */
+  servers: number[];
+  /** Of the cluster's certificate authority. Null until the first server has made one. */
+  caHash: string | null;
+  /** By `pinOf`. A build is pinned when the cluster first uses it. */
+  pins: Record<string, Build & Digest>;
+}
+
+export const MEMORY = "memory";
+export const pinOf = ({ version, arch }: Build): string => `${version}/${arch}`;
+
+const BLANK: Memory = { version: DEFAULT_VERSION, servers: [], caHash: null, pins: {} };
+const newToken = (): string => randomBytes(32).toString("hex");
+
+export const SECRETS = {
+  [SERVER_TOKEN]: newToken,
+  [AGENT_TOKEN]: newToken,
+  [MEMORY]: () => JSON.stringify(BLANK),
+};
+
+/** A dry run has none saved. */
+export const memoryFrom = (saved: string | undefined): Memory => (saved ? JSON.parse(saved) : BLANK);
