@@ -12,6 +12,8 @@ export function dataPaths(dataDir: string) {
     runtimes: join(dataDir, "runtimes"),
     /** Releases of k3s, a folder for each. */
     k3s: join(dataDir, "k3s"),
+    /** The files of this hub's etcd, while it is in a cluster. */
+    raft: join(dataDir, "raft"),
     adminToken: join(dataDir, "admin-token"),
     /** Makes an agent one node with this hub. */
     localAgentToken: join(dataDir, "local-agent-token"),

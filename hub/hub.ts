@@ -25,8 +25,9 @@ import { scanSchedules } from "./discovery/scan/schedules.ts";
 import { Gateway } from "./gateway/gateway.ts";
 import { Gpio } from "./gateway/gpio/gpio.ts";
 import { JOB_COLLECTIONS, Jobs } from "./jobs/jobs.ts";
-import { lead } from "./leader.ts";
+import { type Hub, keepAssembled } from "./lifetime.ts";
 import { Enrolment } from "./nodes/enrolment.ts";
+import { hubMembers } from "./nodes/hub-members.ts";
 import { Liveness } from "./nodes/liveness.ts";
 import { registerLocalNode } from "./nodes/local-node.ts";
 import { nodeRecords } from "./nodes/node-record.ts";
@@ -34,6 +35,7 @@ import { NodeViews } from "./nodes/node-views.ts";
 import { Registry } from "./nodes/registry.ts";
 import { removedClues, revokedKeys } from "./nodes/removal.ts";
 import { agentUpdateCargo } from "./provisioning/agent-update.ts";
+import type { Raft } from "./raft/raft.ts";
 import { Serving } from "./serving.ts";
 import type { ServerSettings, SettingSources } from "./settings.ts";
 import { AUTOMATION_COLLECTIONS, assembleAutomation } from "./start-automation.ts";
@@ -41,11 +43,13 @@ import { assembleClusters } from "./start-clusters.ts";
 import { assembleDiscovery } from "./start-discovery.ts";
 import { assembleKubernetes } from "./start-kubernetes.ts";
 import { assembleProvisioning } from "./start-provisioning.ts";
+import { assembleRaft } from "./start-raft.ts";
 import { openStorage, type Storage } from "./store/storage.ts";
 
 const COLLECTIONS = [
   ...AUTH_COLLECTIONS,
   nodeRecords,
+  hubMembers,
   revokedKeys,
   removedClues,
   scanSchedules,
@@ -64,37 +68,27 @@ export interface HubOptions {
   clock?: Clock;
 }
 
-export interface Hub {
-  /** For use on this machine. */
-  url: string;
-  port: number;
-  firstStart: boolean;
-  signInLink(): Promise<string>;
-  /** Rejects if a leader service fails, after which the hub must be stopped. */
-  failure: Promise<void>;
-  stop(): Promise<void>;
-}
-
 /** The composition root: the one place that knows every layer. */
 export async function startHub(options: HubOptions): Promise<Hub> {
   // A bad certificate is refused before anything is written.
   await readOwnCertificate(options.settings);
   const storage = openStorage(options.settings.data_dir, COLLECTIONS, options.log);
-  try {
-    return await assemble(options, storage);
-  } catch (error) {
-    await storage.close();
-    throw error;
-  }
+  return keepAssembled({
+    clock: systemClock,
+    ...options,
+    storage,
+    assemble: (settings, raft) => assemble({ ...options, settings }, storage, raft),
+  });
 }
 
 async function assemble(
   { settings, sources = {}, distDir, log, clock = systemClock }: HubOptions,
   storage: Storage,
+  raft: Raft,
 ): Promise<Hub> {
   const { store, blobs, local } = storage;
   const paths = dataPaths(settings.data_dir);
-  const auth = await openAuth({ store, clock, log, paths });
+  const auth = await openAuth({ store, clock, log, paths, isMember: raft.seat !== null });
   const { audit, authority } = auth;
 
   const hardware = readHardware("/");
@@ -107,7 +101,7 @@ async function assemble(
   };
   const { id: localId, node_id } = await registerLocalNode(storage, audit, machine, timestamp(clock));
   const info = nodeInfo({ type: "controller", nodeId: node_id ?? "", hardware });
-  const liveness = new Liveness({ store, clock, log, localId });
+  const liveness = new Liveness({ store, clock, log, localId, cluster: raft });
   const views = new NodeViews({ store, liveness, localId, thresholdsFor: followRules(store) });
   const registry = new Registry({ store, audit, liveness, clock, localId });
   const enrolment = new Enrolment({ store, auth, clock, localId });
@@ -118,7 +112,8 @@ async function assemble(
     liveness,
     clock,
     log,
-    memberUrls: () => settings.standby_url,
+    memberUrls: () => [...raft.memberUrls, ...settings.standby_url],
+    leads: () => raft.leads,
   });
 
   const jobs = new Jobs({ store, blobs, audit, links: gateway, clock, log });
@@ -141,7 +136,7 @@ async function assemble(
     paths,
     authority,
     gateway,
-    onRequest: api.routing,
+    onRequest: (request, response) => ha.onRequest(request, response),
     clock,
     log,
   });
@@ -208,11 +203,27 @@ async function assemble(
     clock,
     log,
   });
-  if (local.get("restored")) {
-    await jobs.interruptUnfinished("The hub was restored from a backup, so what became of this is unknown.");
+  async function interruptJobs(): Promise<void> {
+    const cause = local.get("restored") === "recovered" ? "lost its cluster" : "was restored from a backup";
+    await jobs.interruptUnfinished(`The hub ${cause}, so what became of this is unknown.`);
     await templates.cancelUnfinished();
     local.delete("restored");
   }
+  const ha = assembleRaft({
+    settings,
+    raft,
+    api,
+    serving,
+    store,
+    auth,
+    liveness,
+    localId,
+    clock,
+    log,
+    interruptJobs,
+    machine: { ...machine, nodeId: node_id ?? "" },
+  });
+  if (local.get("restored") && !raft.seat) await interruptJobs();
   await api.ready();
   await serving.open(sources.ui_port === undefined);
 
@@ -225,7 +236,7 @@ async function assemble(
   alerts.onChange(signal, (id) => api.publish("alerts", id));
   const work = [
     discovery.announce(signal),
-    lead(
+    ha.run(
       [
         gateway,
         liveness,
@@ -257,19 +268,14 @@ async function assemble(
     await provisioning.runtimes.close();
     await api.close();
     await serving.close();
-    await storage.close();
-    log.info("The hub has stopped");
   }
-  let stopped: Promise<void> | undefined;
   return {
     url: serving.url,
     port: serving.port,
     firstStart: auth.firstStart,
-    signInLink: async () => reachableUrl() + (await auth.sessions.createLink(THE_HUB)).path,
+    signInLink: async () =>
+      raft.leads ? reachableUrl() + (await auth.sessions.createLink(THE_HUB)).path : null,
     failure,
-    stop: () => {
-      stopped ??= stop();
-      return stopped;
-    },
+    stop,
   };
 }

@@ -7,6 +7,7 @@ import type { Logger } from "../shared/log.ts";
 import { isApiUpgrade, routeUpgrade } from "./api/upgrade.ts";
 import type { Certificates } from "./certificates.ts";
 import type { Upgrades } from "./gateway/upgrades.ts";
+import { PEER_SERVER_NAME } from "./raft/peer-messages.ts";
 import type { ServerSettings } from "./settings.ts";
 
 // A whole fleet may dial at once. The kernel lowers this to its own limit.
@@ -60,6 +61,8 @@ export class Listeners {
       ...this.deps.certificates().presented,
       ...TIMEOUTS,
       handshakeTimeout: 30_000,
+      SNICallback: (name, done) =>
+        done(null, name === PEER_SERVER_NAME ? this.deps.certificates().fleetContext : undefined),
     });
   }
 

@@ -29,7 +29,8 @@ export async function runHub({ settings, sources, distDir }: RunOptions): Promis
   try {
     // A link in a service's journal would let its readers sign in, so it is printed once, or to a person.
     if ((hub.firstStart && !service.isPresent) || settings.with_agent || process.stdout.isTTY) {
-      process.stdout.write(`Sign in (once, within an hour): ${await hub.signInLink()}\n`);
+      const link = await hub.signInLink();
+      if (link) process.stdout.write(`Sign in (once, within an hour): ${link}\n`);
     }
     const { signal } = stopping;
     const agent = settings.with_agent

@@ -37,6 +37,7 @@ export class Serving {
   private pem = "";
   private renewal: Promise<unknown> = Promise.resolve();
   private readonly listeners: Listeners;
+  private readonly isTrustedProxy: (address: string, hop: number) => boolean;
 
   constructor(private readonly deps: ServingDeps) {
     const { gateway, onRequest, log, settings } = deps;
@@ -44,11 +45,8 @@ export class Serving {
       if (!this.certificates) throw new Error("The hub is not serving yet.");
       return this.certificates;
     };
-    const isTrustedProxy = proxyAddr.compile(settings.trusted_proxy);
-    const addressOf = (request: IncomingMessage): string => {
-      const claimed = request.socket.remoteAddress ? proxyAddr(request, isTrustedProxy) : "";
-      return (isIP(claimed) ? claimed : (request.socket.remoteAddress ?? "")).replace(/^::ffff:/, "");
-    };
+    this.isTrustedProxy = proxyAddr.compile(settings.trusted_proxy);
+    const addressOf = (request: IncomingMessage): string => this.callerOf(request).address;
     const upgrades = new Upgrades({ gateway, addressOf, fleetContext: () => certificates().fleetContext });
     this.listeners = new Listeners({ onRequest, upgrades, certificates, log });
   }
@@ -56,6 +54,20 @@ export class Serving {
   /** For use on this machine. */
   get url(): string {
     return hubUrlOf(localHost(this.deps.settings.host), this.port);
+  }
+
+  /** Who called, and by what name, with the word of trusted proxies taken. */
+  callerOf(request: IncomingMessage): { address: string; host: string | undefined } {
+    const { headers, socket } = request;
+    const { public_url } = this.deps.settings;
+    const peer = socket.remoteAddress ?? "";
+    const claimed = peer && proxyAddr(request, this.isTrustedProxy);
+    const proxiedHost = peer && this.isTrustedProxy(peer, 0) ? String(headers["x-forwarded-host"] ?? "") : "";
+    const publicHost = public_url && headers.origin === public_url ? new URL(public_url).host : "";
+    return {
+      address: (isIP(claimed) ? claimed : peer).replace(/^::ffff:/, ""),
+      host: publicHost || proxiedHost.split(",").at(-1)?.trim() || headers.host,
+    };
   }
 
   async open(uiPortIsDefault: boolean): Promise<void> {
@@ -71,11 +83,13 @@ export class Serving {
 
   /** Follows expiry, new addresses, and the operator's files as they are replaced. */
   run(signal: AbortSignal): Promise<void> {
-    const { clock, log } = this.deps;
+    const { authority, clock, log } = this.deps;
+    const renew = (): Promise<void> =>
+      this.renew().catch((error) => log.warn("Keeping the current certificate", { error: messageOf(error) }));
     signal.addEventListener("abort", () => this.listeners.stopAccepting(), { once: true });
-    return every(clock, RENEW_EVERY_MS, signal, () =>
-      this.renew().catch((error) => log.warn("Keeping the current certificate", { error: messageOf(error) })),
-    );
+    // In a cluster, another hub may replace the fleet key.
+    authority.onChange(signal, () => void Promise.allSettled([authority.open(), renew()]));
+    return every(clock, RENEW_EVERY_MS, signal, renew);
   }
 
   renew(): Promise<void> {

@@ -99,6 +99,11 @@ const server = {
     description: "where agents look when this hub is gone, such as the machine that it will move to",
     read: parseHubUrl,
   }),
+  raft_port: optional({
+    placeholder: "PORT",
+    description: "where the other hubs of a cluster reach this one's etcd (default: 12380, or a free one)",
+    read: portNumber,
+  }),
   join_token: optional({
     placeholder: "TOKEN",
     description: "a controller token: consent to being added to the cluster of the hub that issued it",

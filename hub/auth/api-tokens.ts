@@ -5,6 +5,7 @@ import { type Page, type PageQuery, pageOf } from "../api/contract/route.ts";
 import { Refusal } from "../errors.ts";
 import type { Collection } from "../store/collection.ts";
 import type { Store } from "../store/store.ts";
+import type { Transaction } from "../store/transaction.ts";
 import { type Actor, type Audit, actorLabel } from "./audit.ts";
 import type { Authority } from "./authority.ts";
 import { deleteAll, EXPIRED_TOKENS_KEPT_MS, hasExpired } from "./expiry.ts";
@@ -45,24 +46,20 @@ export class ApiTokens {
     return pageOf(all, query, viewOf);
   }
 
-  create(actor: Actor, { name, role, expires_in_s }: NewApiToken): Promise<CreatedApiToken> {
-    const { store, clock, audit, authority } = this.deps;
-    const token = newToken("api", authority.fingerprint);
-    return store.transact((tx) => {
-      const id = tx.nextId(apiTokenRecords);
-      const expires_at = expires_in_s === undefined ? null : timestamp(clock, expires_in_s);
-      const view = {
-        id,
-        name,
-        role,
-        created_by: actorLabel(actor),
-        created_at: timestamp(clock),
-        expires_at,
-      };
-      tx.put(apiTokenRecords, id, { ...view, hash: hashSecret(token) });
-      audit.record(tx, actor, "api_token.create", name, { id, role, expires_at });
-      return { ...view, token };
-    });
+  create(actor: Actor, wanted: NewApiToken): Promise<CreatedApiToken> {
+    const token = newToken("api", this.deps.authority.fingerprint);
+    return this.deps.store.transact((tx) => ({ ...this.add(tx, actor, wanted, hashSecret(token)), token }));
+  }
+
+  /** For a token that was made elsewhere, such as on another member of the cluster. */
+  add(tx: Transaction, actor: Actor, { name, role, expires_in_s }: NewApiToken, hash: string): ApiToken {
+    const { clock, audit } = this.deps;
+    const id = tx.nextId(apiTokenRecords);
+    const expires_at = expires_in_s === undefined ? null : timestamp(clock, expires_in_s);
+    const view = { id, name, role, created_by: actorLabel(actor), created_at: timestamp(clock), expires_at };
+    tx.put(apiTokenRecords, id, { ...view, hash });
+    audit.record(tx, actor, "api_token.create", name, { id, role, expires_at });
+    return view;
   }
 
   revoke(actor: Actor, id: number): Promise<void> {

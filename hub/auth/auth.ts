@@ -54,19 +54,22 @@ interface AuthOptions {
   clock: Clock;
   log: Logger;
   paths: DataPaths;
+  /** A member of a cluster cannot write as it starts. It tells the leader of a new admin token later. */
+  isMember?: boolean;
 }
 
 /** Makes whatever is missing, step by step, so a first start that was cut short finishes at the next. */
-export async function openAuth({ store, clock, log, paths }: AuthOptions): Promise<Auth> {
+export async function openAuth({ store, clock, log, paths, isMember }: AuthOptions): Promise<Auth> {
   const audit = new Audit(store, clock);
   const authority = new Authority({ store, audit, paths });
   await authority.open();
 
   const apiTokens = new ApiTokens({ store, clock, audit, authority });
   const adminToken = await keepTokenFile(paths.adminToken, "api", authority, async () => {
+    if (isMember) return newToken("api", authority.fingerprint);
     return (await apiTokens.create(THE_HUB, { name: "admin-token", role: "admin" })).token;
   });
-  if (!apiTokens.inspect(adminToken).valid)
+  if (!isMember && !apiTokens.inspect(adminToken).valid)
     log.warn(
       `The token in ${paths.adminToken} was revoked. For a new one, delete the file and restart the hub.`,
     );

@@ -5,6 +5,7 @@ import { followTrustChain, signTrustUpdate, type TrustUpdate } from "../../share
 import type { DataPaths } from "../data-dir.ts";
 import type { Collection, Reader } from "../store/collection.ts";
 import type { Store } from "../store/store.ts";
+import type { Transaction } from "../store/transaction.ts";
 import { type Actor, type Audit, THE_HUB } from "./audit.ts";
 import type { CertifiedKey, Validity } from "./certificates.ts";
 import { secrets } from "./secrets.ts";
@@ -66,6 +67,20 @@ export class Authority {
       this.deps.audit.record(tx, actor, before ? "trust.rotate" : "trust.create", fingerprint);
     });
     await this.writeCertificateFile();
+  }
+
+  /** Leads whoever trusts this fleet to another's key, for a hub that joins that one's cluster. */
+  chainTo(fingerprint: string): TrustUpdate[] {
+    return [
+      ...this.trustUpdates,
+      signTrustUpdate(createPrivateKey(fleetKeyIn(this.deps.store)), fingerprint),
+    ];
+  }
+
+  /** Keeps a joining hub's chain, for its agents and its cards. */
+  inherit(tx: Transaction, updates: readonly TrustUpdate[]): void {
+    const trust = tx.get(fleetTrust, FLEET) ?? this.trust;
+    tx.put(fleetTrust, FLEET, { ...trust, updates: [...updates, ...trust.updates] });
   }
 
   onChange(signal: AbortSignal, listener: () => void): void {

@@ -47,7 +47,20 @@ export async function createFleetCa(validity: Validity): Promise<CertifiedKey> {
   return inPem(keys, certificate);
 }
 
-export async function createHubCertificate(
+type Certify = (ca: CertifiedKey, hosts: readonly string[], validity: Validity) => Promise<CertifiedKey>;
+
+const { serverAuth, clientAuth } = x509.ExtendedKeyUsage;
+
+export const createHubCertificate: Certify = (...terms) =>
+  createLeaf(`O=pi-fleet, ${HUB_SUBJECT_UNIT}, CN=pi-controller`, [serverAuth], ...terms);
+
+/** For a member's etcd, which is a client too: of its peers, and of itself. */
+export const createMemberCertificate: Certify = (...terms) =>
+  createLeaf("O=pi-fleet, CN=etcd", [serverAuth, clientAuth], ...terms);
+
+async function createLeaf(
+  subject: string,
+  usages: x509.ExtendedKeyUsage[],
   fleetCa: CertifiedKey,
   hosts: readonly string[],
   validity: Validity,
@@ -56,7 +69,7 @@ export async function createHubCertificate(
   const issuer = new x509.X509Certificate(fleetCa.certificate);
   const fleetKey = createPrivateKey(fleetCa.key).export({ type: "pkcs8", format: "der" });
   const certificate = await x509.X509CertificateGenerator.create({
-    subject: `O=pi-fleet, ${HUB_SUBJECT_UNIT}, CN=pi-controller`,
+    subject,
     issuer: issuer.subjectName,
     ...validity,
     publicKey: keys.publicKey,
@@ -65,7 +78,7 @@ export async function createHubCertificate(
     extensions: [
       new x509.BasicConstraintsExtension(false, undefined, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
-      new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
+      new x509.ExtendedKeyUsageExtension(usages),
       new x509.SubjectAlternativeNameExtension(
         hosts.map((value) => ({ type: isIP(value) ? "ip" : "dns", value })),
       ),

@@ -37,12 +37,14 @@ const viewOf = ({ hash: _, ...token }: JoinTokenRecord): JoinToken => token;
 export class JoinTokens {
   constructor(private readonly deps: JoinTokenDeps) {}
 
-  /** Whether the text enrols an agent. To spend it, read through the transaction that will. */
-  inspect(reader: Reader, text: string): JoinTokenVerdict {
+  /** Whether the text enrols an agent, or a controller. To spend it, read through the transaction that will. */
+  inspect(reader: Reader, text: string, holder: "agent" | "controller" = "agent"): JoinTokenVerdict {
     const [token] = reader.find(joinTokenRecords, "hash", hashSecret(text));
     if (!token) return { valid: false, reason: "The join token is unknown to this hub, or was revoked." };
-    if (token.node_type === "controller")
-      return { valid: false, reason: "The join token is for a controller, not for an agent." };
+    if (token.node_type !== holder) {
+      const [is, isNot] = holder === "agent" ? ["a controller", "an agent"] : ["an agent", "a controller"];
+      return { valid: false, reason: `The join token is for ${is}, not for ${isNot}.` };
+    }
     if (hasExpired(token, this.deps.clock))
       return { valid: false, reason: `The join token expired at ${token.expires_at}.` };
     if (token.max_uses !== null && token.uses >= token.max_uses)

@@ -10,6 +10,7 @@ import { ProtocolError } from "../../shared/protocol/message-table.ts";
 import { verifySession } from "../../shared/trust/agent-key.ts";
 import type { Auth } from "../auth/auth.ts";
 import { type Enrolment, type Rejection, revokedMessage } from "../nodes/enrolment.ts";
+import { hubMembers } from "../nodes/hub-members.ts";
 import type { Liveness } from "../nodes/liveness.ts";
 import { type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
 import type { Store } from "../store/store.ts";
@@ -55,6 +56,8 @@ interface GatewayDeps {
   log: Logger;
   /** Other addresses of this fleet's hubs. Agents keep them, and are sent there while this gateway is stopped. */
   memberUrls: () => string[];
+  /** False from the moment that another hub could take over, which may be before `run` hears of it. */
+  leads: () => boolean;
 }
 
 /** Holds the agents' sockets: handshake, heartbeats in, commands and streams out. */
@@ -103,6 +106,10 @@ export class Gateway implements AgentLinks {
     authority.onChange(signal, () => {
       for (const socket of this.sockets.keys())
         socket.send({ type: "trust_update", trust_updates: [...authority.trustUpdates] });
+    });
+    store.watch(hubMembers, signal, () => {
+      const urls = this.deps.memberUrls();
+      for (const socket of this.sockets.keys()) if (socket.trusted) socket.send({ type: "members", urls });
     });
     // At once, so that no close during the shutdown is taken for the Pi's doing.
     signal.addEventListener("abort", () => this.stop(), { once: true });
@@ -188,7 +195,9 @@ export class Gateway implements AgentLinks {
   }
 
   private async hello(socket: AgentSocket, hello: Hello): Promise<void> {
-    const { store, enrolment, liveness, memberUrls } = this.deps;
+    const { store, enrolment, liveness } = this.deps;
+    // Commands are sent again on a new link with no commit before them. A deposed leader must not get that far.
+    await store.confirm();
     const session = await this.claimKey(socket, hello);
     if (!session) return;
     const admission = await enrolment.admit(hello, socket.remoteAddress).catch((error) => {
@@ -208,7 +217,6 @@ export class Gateway implements AgentLinks {
     }
     liveness.arrived(node.id);
     this.welcome(session, node);
-    if (node.approved) socket.send({ type: "members", urls: memberUrls() });
   }
 
   /** Checks the proof, and makes this socket the only one with its key. Null if it was refused or has closed. */
@@ -270,6 +278,11 @@ export class Gateway implements AgentLinks {
     }
     if (!node.approved || session.link) return;
     socket.trusted = true;
+    socket.send({ type: "members", urls: this.deps.memberUrls() });
+    const fenced = (): AgentSocket => {
+      if (!this.deps.leads()) this.sendAway(socket);
+      return socket;
+    };
     session.link = {
       nodeId: node.id,
       bootId: session.boot_id,
@@ -277,8 +290,8 @@ export class Gateway implements AgentLinks {
       lastStop: session.last_stop,
       journalId: session.journal_id,
       heldCommands: session.held_commands,
-      send: (message) => socket.send(message),
-      openStream: (kind, params) => socket.openStream(kind, params),
+      send: (message) => fenced().send(message),
+      openStream: (kind, params) => fenced().openStream(kind, params),
     };
     this.links.set(node.id, session.link);
     for (const listener of this.listeners) listener.connected(session.link);

@@ -3,10 +3,12 @@ import type { Facts, Hello } from "../../shared/protocol/agent-messages.ts";
 import type { RefusalCode } from "../../shared/protocol/hub-messages.ts";
 import { agentFingerprint } from "../../shared/trust/agent-key.ts";
 import type { Auth } from "../auth/auth.ts";
+import { hashSecret } from "../auth/secrets.ts";
 import type { Reader } from "../store/collection.ts";
 import type { Store } from "../store/store.ts";
 import type { Transaction } from "../store/transaction.ts";
 import { absorbDuplicates } from "./absorption.ts";
+import { hubMembers, isFleetHub } from "./hub-members.ts";
 import { takeIntendedNode } from "./intended-node.ts";
 import { isCaredFor, isIdentified, isKeyless, isOtherBoard, matchingNodes, survivorOf } from "./matching.ts";
 import { blankNode, type NodeRecord, nodeRecords } from "./node-record.ts";
@@ -46,22 +48,27 @@ export class Enrolment {
   /** A key is bound to its board. Ask this first, so that a cloned card cannot disturb the original's link. */
   rejectOtherBoard({ public_key, facts }: Hello): Rejection | null {
     const [node] = this.deps.store.find(nodeRecords, "key", public_key);
-    if (!node || node.id === this.deps.localId || !isOtherBoard(node, facts.hardware.serial_number))
+    if (
+      !node ||
+      isFleetHub(this.deps.store, node.id, this.deps.localId) ||
+      !isOtherBoard(node, facts.hardware.serial_number)
+    )
       return null;
     return { code: "new_key_needed", message: `This key belongs to another board, ${node.name}.` };
   }
 
   admit(hello: Hello, remoteAddress: string): Promise<Admission> {
-    const { store, auth, clock } = this.deps;
+    const { store, clock } = this.deps;
     const now = timestamp(clock);
     return store.transact((tx): Admission => {
       const [known] = tx.find(nodeRecords, "key", hello.public_key);
-      const isLocal = hello.token !== undefined && auth.joinTokens.isLocalAgentToken(hello.token);
-      const node = isLocal
-        ? this.joinLocalNode(tx, hello, known, now)
-        : known?.approved
-          ? known
-          : this.enrol(tx, hello, known, now);
+      const hubId = hello.token === undefined ? undefined : this.hubWithToken(tx, hello.token);
+      const node =
+        hubId !== undefined
+          ? this.joinHubNode(tx, hubId, hello, known, now)
+          : known?.approved
+            ? known
+            : this.enrol(tx, hello, known, now);
       if ("code" in node) return node;
       const described = { ...this.withFacts(tx, node, hello.facts), other_node_ids: [hello.node_id] };
       const single = absorbDuplicates(tx, described);
@@ -124,14 +131,21 @@ export class Enrolment {
     };
   }
 
+  /** The hub, this one or a fellow member, whose data directory holds the token. */
+  private hubWithToken(reader: Reader, token: string): number | undefined {
+    if (this.deps.auth.joinTokens.isLocalAgentToken(token)) return this.deps.localId;
+    return reader.find(hubMembers, "local_agent_token", hashSecret(token))[0]?.node;
+  }
+
   /** Whoever can read the local agent's token can read the fleet key too, so it stands for the operator's word. */
-  private joinLocalNode(
+  private joinHubNode(
     tx: Transaction,
+    hubId: number,
     hello: Hello,
     known: NodeRecord | undefined,
     now: string,
   ): NodeRecord | Rejection {
-    const local = existingNode(tx, this.deps.localId);
+    const local = existingNode(tx, hubId);
     if (known?.id === local.id) return local;
     if (known) removeNode(tx, known, now);
     tx.delete(revokedKeys, hello.public_key);
@@ -152,7 +166,7 @@ export class Enrolment {
     } = facts;
     const withAgent = { ...node, agent_version, agent_port, command_kinds, turned_off, warnings, inventory };
     // The hub describes its own machine.
-    if (node.id === this.deps.localId) return withAgent;
+    if (isFleetHub(reader, node.id, this.deps.localId)) return withAgent;
     const described = withHardware(reader, withReportedName(reader, withAgent, facts.name), facts.hardware);
     // The key stays bound to its board even if the serial number cannot be read this time.
     return {

@@ -2,9 +2,11 @@ import { type Clock, every, timestamp } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { Logger } from "../../shared/log.ts";
 import type { Heartbeat, Metrics } from "../../shared/protocol/agent-messages.ts";
+import { DEFAULT_HEARTBEAT_INTERVAL_S } from "../../shared/protocol/constants.ts";
 import type { Health, Sensor } from "../../shared/protocol/health.ts";
 import type { Store } from "../store/store.ts";
 import type { Vitals } from "./gauges.ts";
+import { hubMembers, isFleetHub } from "./hub-members.ts";
 import { type NodeRecord, nodeRecords } from "./node-record.ts";
 import { saveNode } from "./node-writes.ts";
 import { SightedPresence } from "./sighted-presence.ts";
@@ -12,6 +14,7 @@ import { SightedPresence } from "./sighted-presence.ts";
 const TICK_MS = 1000;
 const GRACE_MS = 30_000;
 const GRACE_PER_NODE_MS = 15;
+const MAX_SLOWNESS_MS = 35_000;
 /** A gap this long between ticks means that the hub itself was frozen, and its agents have hung up on it. */
 const FROZEN_MS = 10_000;
 const THAW_MS = 2000;
@@ -39,6 +42,12 @@ interface LivenessDeps {
   clock: Clock;
   log: Logger;
   localId: number;
+  /** Where this hub may be one of several. */
+  cluster?: {
+    /** It neither leads nor reaches the leader, and so hears of no node. */
+    isBlind(): boolean;
+    isHealthyMember(id: number): boolean;
+  };
 }
 
 /** Knows which agents are there, and commits only the moments when that changes. */
@@ -74,6 +83,8 @@ export class Liveness {
 
   /** The node with its true status, which a full disk keeps out of the record. */
   current(node: NodeRecord): NodeRecord {
+    if (node.approved && node.id !== this.deps.localId && this.deps.cluster?.isBlind())
+      return { ...node, status: "unknown" };
     return node.approved && this.unsaved.has(node.id) ? { ...node, status: this.statusOf(node.id) } : node;
   }
 
@@ -83,7 +94,8 @@ export class Liveness {
   }
 
   lastSeenOf(node: NodeRecord): string | null {
-    if (node.id === this.deps.localId) return timestamp(this.deps.clock);
+    if (node.id === this.deps.localId || this.deps.cluster?.isHealthyMember(node.id))
+      return timestamp(this.deps.clock);
     const presence = this.presences.get(node.id);
     return presence ? new Date(presence.lastSeenMs).toISOString() : this.sighted.lastSeenOf(node);
   }
@@ -138,7 +150,8 @@ export class Liveness {
     const { store, clock } = this.deps;
     const nodes = store.all(nodeRecords);
     for (const node of nodes)
-      if (node.public_key && !this.isConnected(node.id)) this.excuse(node.id, nodes.length);
+      if (node.public_key && !this.isConnected(node.id))
+        this.excuse(node.id, nodes.length, this.slownessOf(node));
     this.sighted.restart();
     store.watch(nodeRecords, signal, (after, before) => {
       this.sighted.follow(after, before);
@@ -177,8 +190,20 @@ export class Liveness {
     return now - this.thawedAt < THAW_MS;
   }
 
-  private excuse(id: number, fleetSize: number): void {
-    this.excusedUntil.set(id, this.deps.clock.monotonic() + GRACE_MS + GRACE_PER_NODE_MS * fleetSize);
+  /** A leader that froze or lost power closed no socket, and an agent that beats slowly is slow to notice. */
+  private slownessOf({ heartbeat_interval_s }: NodeRecord): number {
+    if (this.deps.store.all(hubMembers).length === 0) return 0;
+    return Math.min(
+      2 * Math.max(0, heartbeat_interval_s - DEFAULT_HEARTBEAT_INTERVAL_S) * 1000,
+      MAX_SLOWNESS_MS,
+    );
+  }
+
+  private excuse(id: number, fleetSize: number, extraMs = 0): void {
+    this.excusedUntil.set(
+      id,
+      this.deps.clock.monotonic() + extraMs + GRACE_MS + GRACE_PER_NODE_MS * fleetSize,
+    );
   }
 
   private statusOf(id: number): "ready" | "not_ready" {
@@ -187,7 +212,7 @@ export class Liveness {
 
   private async commitStatus(id: number): Promise<void> {
     const { store, clock, log, localId } = this.deps;
-    if (id === localId) return;
+    if (isFleetHub(store, id, localId)) return;
     try {
       const changed = await store.transact((tx) => {
         const node = tx.get(nodeRecords, id);

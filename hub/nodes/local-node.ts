@@ -3,6 +3,7 @@ import { UsageError } from "../../shared/errors.ts";
 import type { Hardware } from "../../shared/hardware.ts";
 import { VERSION } from "../../shared/version.ts";
 import { type Audit, THE_HUB } from "../auth/audit.ts";
+import type { Reader } from "../store/collection.ts";
 import type { Storage } from "../store/storage.ts";
 import { blankNode, type NodeRecord, nodeRecords } from "./node-record.ts";
 import { saveNode, withHardware, withReportedName } from "./node-writes.ts";
@@ -17,7 +18,21 @@ export interface LocalMachine {
   announced: boolean;
 }
 
-/** The hub lists itself, as a ready controller. */
+type HubMachine = Omit<LocalMachine, "announced"> & { nodeId: string; version: string };
+
+export function asHub(reader: Reader, node: NodeRecord, machine: HubMachine): NodeRecord {
+  return {
+    ...withHardware(reader, withReportedName(reader, node, machine.name), machine.hardware),
+    node_id: machine.nodeId,
+    ip_address: machine.ipAddress,
+    node_type: "controller",
+    status: "ready",
+    approved: true,
+    controller_version: machine.version,
+  };
+}
+
+/** The hub lists itself, as a ready controller. A member of a cluster is listed already, and cannot write yet. */
 export async function registerLocalNode(
   { store, local }: Storage,
   audit: Audit,
@@ -26,6 +41,11 @@ export async function registerLocalNode(
 ): Promise<NodeRecord> {
   const earlierId = local.get("node_id");
   const node_id = machine.nodeId ?? earlierId ?? randomUUID();
+  if (local.get("raft_membership")) {
+    const [member] = store.find(nodeRecords, "node_id", node_id);
+    if (member && node_id === earlierId) return member;
+    throw new UsageError(`This hub is in a cluster as ${earlierId}, and keeps that id. Leave out --node-id.`);
+  }
   // Saved first where there is no earlier one, so that a crash in between cannot leave a second controller.
   if (!earlierId) local.set("node_id", node_id);
   const saved = await store.transact((tx) => {
@@ -36,16 +56,11 @@ export async function registerLocalNode(
     if (holder && holder !== known)
       throw new UsageError(`The node ${holder.name} has the id ${node_id}. Give another --node-id.`);
     const base = known ?? blankNode(tx.nextId(nodeRecords), machine.announced ? "mdns" : "api", now);
-    const node: NodeRecord = {
-      ...withHardware(tx, withReportedName(tx, base, machine.name), machine.hardware),
-      node_id,
-      ip_address: machine.ipAddress,
-      node_type: "controller",
-      role: known?.role ?? "master",
-      status: "ready",
-      approved: true,
-      controller_version: VERSION,
-    };
+    const node = asHub(
+      tx,
+      { ...base, role: known?.role ?? "master" },
+      { ...machine, nodeId: node_id, version: VERSION },
+    );
     if (!known) audit.record(tx, THE_HUB, "node.create", node.name, { id: node.id });
     return saveNode(tx, node, now);
   });

@@ -7,6 +7,7 @@ import type { Reader } from "../store/collection.ts";
 import type { Store } from "../store/store.ts";
 import type { Transaction } from "../store/transaction.ts";
 import { absorbDuplicates } from "./absorption.ts";
+import { isFleetHub } from "./hub-members.ts";
 import type { Liveness } from "./liveness.ts";
 import { blankNode, type NodeRecord, nodeNamed, nodeRecords } from "./node-record.ts";
 import { existingNode, mergedTags, saveNode, withMacs } from "./node-writes.ts";
@@ -70,6 +71,11 @@ export class Registry {
       const node = existingNode(tx, id);
       if (id === this.deps.localId)
         throw new Refusal("conflict", `${node.name} is this hub, which cannot remove itself.`);
+      if (isFleetHub(tx, id, this.deps.localId))
+        throw new Refusal(
+          "conflict",
+          `${node.name} is a hub of the cluster. Run "pi-controller raft remove ${node.name}" first.`,
+        );
       if (node.public_key && actor.role !== "admin") {
         throw new Refusal(
           "forbidden",
@@ -137,7 +143,7 @@ export class Registry {
   private replaceIn(tx: Transaction, actor: Identity, node: NodeRecord, old: NodeRecord): NodeRecord {
     if (node.id === old.id)
       throw new Refusal("unprocessable", "A node cannot replace itself. Name the old node.");
-    if ([node.id, old.id].includes(this.deps.localId)) {
+    if ([node, old].some(({ id }) => isFleetHub(tx, id, this.deps.localId))) {
       throw new Refusal(
         "conflict",
         "This hub neither replaces nor is replaced. To make an agent one node with it, start the agent with --token-file DATA_DIR/local-agent-token.",
@@ -170,7 +176,10 @@ export class Registry {
   /** An address is no identity: behind a router or on loopback, several nodes may rightly give the same one. */
   private isAtItsAddress({ id, approved, ip_address, remote_address }: NodeRecord): boolean {
     if (!approved || /^127\.|^::1$/.test(ip_address)) return false;
-    return id === this.deps.localId || (this.deps.liveness.isConnected(id) && remote_address === ip_address);
+    return (
+      isFleetHub(this.deps.store, id, this.deps.localId) ||
+      (this.deps.liveness.isConnected(id) && remote_address === ip_address)
+    );
   }
 
   private now(): string {

@@ -9,6 +9,7 @@ import { joinTokenRecords } from "../auth/join-tokens.ts";
 import { Refusal } from "../errors.ts";
 import type { HubWorkContext } from "../jobs/hub-work.ts";
 import type { Caller, Jobs } from "../jobs/jobs.ts";
+import { isFleetHub } from "../nodes/hub-members.ts";
 import { isManaged, type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
 import { existingNode, saveNode } from "../nodes/node-writes.ts";
 import type { Transaction } from "../store/transaction.ts";
@@ -96,7 +97,7 @@ export class Provisioner {
     const refuse = (message: string): never => {
       throw new Refusal("conflict", message);
     };
-    if (id === this.deps.localId)
+    if (isFleetHub(this.deps.store, id, this.deps.localId))
       refuse(`${name} is this hub. Run "sudo pi-controller install" on it instead.`);
     if (this.jobOf.has(id))
       refuse(`Job ${this.jobOf.get(id)} is provisioning ${name} already. Wait for it, or cancel it.`);

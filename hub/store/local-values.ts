@@ -1,10 +1,14 @@
 import type { Sqlite } from "./sqlite.ts";
 
+/** What ties a hub to a Raft cluster. A restore drops them, so a restored hub is alone. */
+export const RAFT_VALUES = ["raft_membership", "raft_revision", "raft_joining", "pairing_code"] as const;
+
 type LocalName =
   /** Which node this hub is. A backup carries it, so a restored hub is the same node. */
   | "node_id"
-  /** Set by a restore, and cleared once unfinished jobs have been interrupted. */
-  | "restored";
+  /** Set when the records may have gone back in time, and cleared once unfinished jobs are interrupted. */
+  | "restored"
+  | (typeof RAFT_VALUES)[number];
 
 /** The few values that belong to this hub alone, and never replicate. */
 export class LocalValues {

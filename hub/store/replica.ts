@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { UsageError } from "../../shared/errors.ts";
 import { type Change, type Collection, type Key, versionOf } from "./collection.ts";
 import { Layer } from "./overlay.ts";
@@ -92,8 +93,40 @@ export class Replica extends Layer {
       throw new Error(`${collection.name} is not registered.`);
   }
 
-  /** All of the changes or none, with one sync. Listeners run once everything is in place. */
-  apply(changes: readonly Change[]): void {
+  /** Every record as it is stored, also of collections that this version does not know. */
+  *everyRecord(): Generator<Change> {
+    const sql = "SELECT * FROM records WHERE (collection, key) > (?, ?) ORDER BY collection, key LIMIT 500";
+    for (let after = ["", ""]; ; ) {
+      const rows = this.db.all<Row & { collection: string }>(sql, after);
+      if (rows.length === 0) return;
+      for (const { collection, key, version, body } of rows) {
+        yield { collection, key, version, value: JSON.parse(body) };
+        after = [collection, key];
+      }
+    }
+  }
+
+  /** Makes these the only records, in one step. Only what differs is written. */
+  replaceAll(records: readonly Change[], alongside?: () => void): void {
+    const pathOf = ({ collection, key }: Change): string => `${collection}/${key}`;
+    const missing = new Map(records.map((record) => [pathOf(record), record]));
+    const surplus: Change[] = [];
+    for (const held of this.everyRecord()) {
+      const wanted = missing.get(pathOf(held));
+      if (!wanted) surplus.push({ ...held, value: null });
+      else if (isDeepStrictEqual(wanted, held)) missing.delete(pathOf(held));
+    }
+    const inLoadOrder = [...missing.values()].sort(
+      (a, b) => a.key.length - b.key.length || (a.key < b.key ? -1 : 1),
+    );
+    this.apply([...surplus, ...inLoadOrder], alongside);
+  }
+
+  /**
+   * All of the changes or none, with one sync, which also covers the local values that `alongside` sets.
+   * Listeners run once everything is in place.
+   */
+  apply(changes: readonly Change[], alongside?: () => void): void {
     const known = changes.flatMap(({ collection: name, key, version, value }) => {
       const collection = this.collections.get(name);
       if (!collection) return [];
@@ -102,6 +135,7 @@ export class Replica extends Layer {
     this.db.transaction(() => {
       for (const change of changes) this.writeRecord(change);
       for (const { collection, key, after } of known) this.writeDerivedRow(collection, key, after);
+      alongside?.();
     });
     const applied = known.map(({ collection, key, after }) => {
       const set = this.resident.get(collection);

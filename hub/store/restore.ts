@@ -7,7 +7,7 @@ import { runTool } from "../../shared/install/system.ts";
 import { type DataPaths, dataPaths } from "../data-dir.ts";
 import { Blobs } from "./blobs.ts";
 import { checkHeader, checkIntegrity } from "./database-file.ts";
-import { LocalValues } from "./local-values.ts";
+import { LocalValues, RAFT_VALUES } from "./local-values.ts";
 import { Sqlite } from "./sqlite.ts";
 import { takeDataDir } from "./storage.ts";
 
@@ -76,7 +76,9 @@ async function stage(file: string, staged: DataPaths): Promise<void> {
       await blobs.write(name, partsOf(db, name));
     }
     db.exec("DROP TABLE backup_blobs; VACUUM");
-    new LocalValues(db).set("restored", "true");
+    const local = new LocalValues(db);
+    local.set("restored", "true");
+    for (const name of RAFT_VALUES) local.delete(name);
   } finally {
     db.close();
   }
@@ -95,7 +97,7 @@ async function* partsOf(db: Sqlite, name: string): AsyncGenerator<Uint8Array> {
 }
 
 async function moveAside(dataDir: string, paths: DataPaths): Promise<string | null> {
-  const { database, blobs, adminToken, localAgentToken, localAgentDir, hubCertificate } = paths;
+  const { database, blobs, adminToken, localAgentToken, localAgentDir, hubCertificate, raft } = paths;
   const present = [
     `${database}-wal`,
     `${database}-shm`,
@@ -105,6 +107,7 @@ async function moveAside(dataDir: string, paths: DataPaths): Promise<string | nu
     localAgentToken,
     localAgentDir,
     hubCertificate,
+    raft,
   ].filter(existsSync);
   if (present.length === 0) return null;
   const keptIn = join(dataDir, `before-restore-${new Date().toISOString().replace(/[:.]/g, "-")}`);

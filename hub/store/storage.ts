@@ -8,7 +8,8 @@ import { lockDataDir, openDatabase } from "./database-file.ts";
 import { LocalValues } from "./local-values.ts";
 import { Replica } from "./replica.ts";
 import type { Sqlite } from "./sqlite.ts";
-import { localCommitLog, Store } from "./store.ts";
+import { type CommitLog, localCommitLog, Store } from "./store.ts";
+import { SwitchableLog } from "./switchable-log.ts";
 
 const PROBE_EVERY_MS = 2000;
 /** It has no records. Counting its ids is the smallest write there is. */
@@ -16,6 +17,8 @@ const writeProbes: Collection<never> = { name: "write_probes", kept: "disk" };
 
 export interface Storage {
   store: Store;
+  replica: Replica;
+  commitLog: SwitchableLog;
   blobs: Blobs;
   local: LocalValues;
   close(): Promise<void>;
@@ -53,7 +56,8 @@ export function openStorage(
     );
     replica.load();
     rmSync(paths.scratch, { recursive: true, force: true });
-    const { store, stopProbing } = watchedStore(replica, log);
+    const commitLog = new SwitchableLog(localCommitLog(replica));
+    const { store, stopProbing } = watchedStore(replica, commitLog, log);
     const close = async (): Promise<void> => {
       await store.close();
       stopProbing();
@@ -66,7 +70,7 @@ export function openStorage(
         release();
       }
     };
-    return { store, blobs: new Blobs(paths.blobs), local: new LocalValues(db), close };
+    return { store, replica, commitLog, blobs: new Blobs(paths.blobs), local: new LocalValues(db), close };
   } catch (error) {
     release();
     throw error;
@@ -74,11 +78,15 @@ export function openStorage(
 }
 
 /** Logs a failing disk, and tries it until it works: a hub that is not `/ready` may be sent no other write. */
-function watchedStore(replica: Replica, log: Logger): { store: Store; stopProbing(): void } {
+function watchedStore(
+  replica: Replica,
+  commitLog: CommitLog,
+  log: Logger,
+): { store: Store; stopProbing(): void } {
   let probing: NodeJS.Timeout | undefined;
   const stopProbing = (): void => clearInterval(probing);
   const probe = (): void => void store.transact((tx) => tx.nextId(writeProbes)).catch(() => {});
-  const store: Store = new Store(replica, localCommitLog(replica), (failure) => {
+  const store: Store = new Store(replica, commitLog, (failure) => {
     if (failure) {
       log.error(failure);
       probing = setInterval(probe, PROBE_EVERY_MS).unref();

@@ -7,9 +7,12 @@ import { Overlay } from "./overlay.ts";
 import type { KeyRange, Replica } from "./replica.ts";
 import { counters, DraftTransaction, type Transaction } from "./transaction.ts";
 
-/** Where changes become durable. It resolves once they are also applied to this hub's replica. */
+/** Where changes become durable. A `Refusal` from it reaches the caller; any other error is the disk's. */
 export interface CommitLog {
+  /** All or nothing. It resolves once the changes are also applied to this hub's replica. */
   commit(transactions: readonly Change[][]): Promise<void>;
+  /** Where other hubs can take over: rejects unless this one still leads at some moment after the call. */
+  confirm?(): Promise<void>;
 }
 
 /** A hub that is alone commits straight to its own replica. */
@@ -20,11 +23,13 @@ export const localCommitLog = (replica: Replica): CommitLog => ({
 interface Queued {
   draft: DraftTransaction;
   changes: Change[];
+  bytes: number;
   settle(error?: Error): void;
 }
 
 // Bounds how long one commit can hold the event loop.
-const MAX_GROUP_RECORDS = 2000;
+export const MAX_GROUP_RECORDS = 2000;
+export const MAX_GROUP_BYTES = 2_000_000;
 
 /** The one write path. Reads outside a transaction see only what is committed. */
 export class Store implements Reader {
@@ -85,15 +90,20 @@ export class Store implements Reader {
     const draft = new DraftTransaction(this.uncommitted);
     const result = decide(draft);
     if (result instanceof Promise) throw new TypeError("A transaction must be synchronous.");
-    const changes = draft.changes();
+    const { changes, bytes } = draft.changes();
     if (changes.length === 0 && this.queue.length === 0) return result;
     for (const write of draft.writes()) this.replica.assertKnown(write[0]);
     this.layOver(draft);
     await new Promise<void>((resolve, reject) => {
-      this.queue.push({ draft, changes, settle: (error) => (error ? reject(error) : resolve()) });
+      this.queue.push({ draft, changes, bytes, settle: (error) => (error ? reject(error) : resolve()) });
       this.draining ??= this.drain();
     });
     return result;
+  }
+
+  /** Resolves if no other hub had taken over when it was called. It writes nothing. */
+  async confirm(): Promise<void> {
+    await this.log.confirm?.();
   }
 
   /** Refuses new transactions, and waits for the queued ones. */
@@ -107,9 +117,11 @@ export class Store implements Reader {
       // Neighbouring transactions arrive during this turn, and share the sync.
       await nextTurn();
       let records = 0;
-      const group = this.queue.filter(({ changes }) => {
-        records += changes.length;
-        return records <= MAX_GROUP_RECORDS;
+      let bytes = 0;
+      const group = this.queue.filter((queued) => {
+        records += queued.changes.length;
+        bytes += queued.bytes;
+        return records <= MAX_GROUP_RECORDS && bytes <= MAX_GROUP_BYTES;
       });
       const transactions = group.map(({ changes }) => changes).filter((changes) => changes.length > 0);
       try {
@@ -119,15 +131,20 @@ export class Store implements Reader {
         }
         for (const queued of this.queue.splice(0, group.length)) queued.settle();
       } catch (error) {
-        const failure = `The hub cannot write its database: ${messageOf(error)}. ${CHECK_DISK}`;
-        this.setWriteFailure(failure);
+        const refusal = error instanceof Refusal ? error : this.diskRefusal(error);
         // Whatever is queued behind the group may have read its changes.
-        for (const queued of this.queue.splice(0)) queued.settle(new Refusal("unavailable", failure));
+        for (const queued of this.queue.splice(0)) queued.settle(refusal);
       }
       this.uncommitted = new Overlay(this.replica);
       for (const { draft } of this.queue) this.layOver(draft);
     }
     this.draining = null;
+  }
+
+  private diskRefusal(error: unknown): Refusal {
+    const failure = `The hub cannot write its database: ${messageOf(error)}. ${CHECK_DISK}`;
+    this.setWriteFailure(failure);
+    return new Refusal("unavailable", failure);
   }
 
   private setWriteFailure(failure: string | null): void {

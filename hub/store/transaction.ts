@@ -31,7 +31,7 @@ export class DraftTransaction extends Overlay implements Transaction {
     return id;
   }
 
-  changes(): Change[] {
+  changes(): { changes: Change[]; bytes: number } {
     const changes = [...this.writes()].map(
       ([collection, key, value]): Change => ({
         collection: collection.name,
@@ -40,15 +40,13 @@ export class DraftTransaction extends Overlay implements Transaction {
         value,
       }),
     );
-    if (
-      changes.length > MAX_TRANSACTION_RECORDS ||
-      Buffer.byteLength(JSON.stringify(changes)) > MAX_TRANSACTION_BYTES
-    ) {
+    const bytes = Buffer.byteLength(JSON.stringify(changes));
+    if (changes.length > MAX_TRANSACTION_RECORDS || bytes > MAX_TRANSACTION_BYTES) {
       throw new Refusal(
         "too_large",
         `One change may hold ${MAX_TRANSACTION_RECORDS} records and 1 MB. Split it up.`,
       );
     }
-    return changes;
+    return { changes, bytes };
   }
 }

@@ -1,0 +1,35 @@
+import { hubUrlOf } from "../../shared/hub-url.ts";
+import type { Collection, Reader } from "../store/collection.ts";
+
+/** A voting hub of the Raft cluster. A hub that is alone has no such records. */
+export interface HubMember {
+  /** The record's key. */
+  etcd_id: string;
+  /** The id of its node. */
+  node: number;
+  node_id: string;
+  address: string;
+  port: number;
+  raft_port: number;
+  public_url: string | null;
+  /** Of the two token files in its data directory. */
+  admin_token_hash: string;
+  local_agent_token_hash: string;
+}
+
+export const hubMembers: Collection<HubMember, "node" | "node_id" | "local_agent_token"> = {
+  name: "raft_members",
+  kept: "memory",
+  indexes: {
+    node: (member) => [String(member.node)],
+    node_id: (member) => [member.node_id],
+    local_agent_token: (member) => [member.local_agent_token_hash],
+  },
+};
+
+export const memberUrl = ({ address, port }: Pick<HubMember, "address" | "port">): string =>
+  hubUrlOf(address, port);
+
+/** Whether the node is this hub or a fellow member. Such a node describes itself, and no agent does it. */
+export const isFleetHub = (reader: Reader, id: number, localId: number): boolean =>
+  id === localId || reader.find(hubMembers, "node", String(id)).length > 0;

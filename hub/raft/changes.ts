@@ -1,0 +1,41 @@
+import type { Clock } from "../../shared/clock.ts";
+
+/** Says that something about the cluster has changed. Whoever cares looks again. */
+export class Changes {
+  private readonly listeners = new Set<() => void>();
+
+  constructor(private readonly clock: Clock) {}
+
+  notify(): void {
+    for (const listener of [...this.listeners]) listener();
+  }
+
+  /** Until the returned function is called. */
+  listen(listener: () => void): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  /** False if the signal or the time limit ended the wait. */
+  async until(holds: () => boolean, limits: { signal?: AbortSignal; withinMs?: number }): Promise<boolean> {
+    const { signal, withinMs } = limits;
+    if (holds() || signal?.aborted) return holds();
+    const waiting = new AbortController();
+    await new Promise<void>((resolve) => {
+      const stopListening = this.listen(() => holds() && resolve());
+      waiting.signal.addEventListener("abort", stopListening);
+      signal?.addEventListener("abort", () => resolve(), { signal: waiting.signal });
+      if (withinMs !== undefined) void this.clock.sleep(withinMs, waiting.signal).then(resolve);
+    });
+    waiting.abort();
+    return holds();
+  }
+}
+
+/** A controller that also aborts with `parent`. Abort it when done, which lets go of the parent. */
+export function childOf(parent: AbortSignal): AbortController {
+  const child = new AbortController();
+  if (parent.aborted) child.abort();
+  else parent.addEventListener("abort", () => child.abort(), { signal: child.signal });
+  return child;
+}

@@ -1,0 +1,192 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { accessSync, constants } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
+import { type AddressInfo, createServer, isIPv6 } from "node:net";
+import { delimiter, join } from "node:path";
+import { createInterface } from "node:readline";
+import type { Clock } from "../../../shared/clock.ts";
+import { messageOf } from "../../../shared/errors.ts";
+import { hubUrlOf } from "../../../shared/hub-url.ts";
+import type { Logger } from "../../../shared/log.ts";
+import { ALWAYS_VALID } from "../../auth/authority.ts";
+import { Refusal } from "../../errors.ts";
+import { MAX_GROUP_BYTES, MAX_GROUP_RECORDS } from "../../store/store.ts";
+import { childOf } from "../changes.ts";
+import type { Membership } from "../membership.ts";
+import type { EtcdClient } from "./client.ts";
+
+const RESTART_DELAY_MS = 1000;
+const STABLE_AFTER_MS = 10_000;
+const STOP_WITHIN_MS = 2000;
+const REMOVED = /the member has been permanently removed/;
+
+function onPath(program: string): string | undefined {
+  const candidates = (process.env.PATH ?? "").split(delimiter).map((dir) => join(dir, program));
+  return candidates.find((path) => {
+    try {
+      accessSync(path, constants.X_OK);
+      return true;
+    } catch {
+      return false;
+    }
+  });
+}
+
+/** Its path. `where` names this machine in the error. */
+export function requireEtcd(where: string): string {
+  const path = onPath("etcd");
+  if (path) return path;
+  throw new Refusal(
+    "unprocessable",
+    `etcd is not installed on ${where}, and a cluster needs it. Run "sudo apt install etcd-server" there.`,
+  );
+}
+
+/** The port, if it can be listened on. Port 0 finds any. */
+export async function freePort(host: string, port: number): Promise<number | null> {
+  const server = createServer();
+  try {
+    await once(server.listen({ host, port }), "listening");
+    return (server.address() as AddressInfo).port;
+  } catch {
+    return null;
+  } finally {
+    await new Promise((resolve) => server.close(resolve));
+  }
+}
+
+interface EtcdProcessDeps {
+  dir: string;
+  client: EtcdClient;
+  membership(): Membership;
+  /** Whether the hub listens on every address, as etcd then does too. */
+  listensEverywhere: boolean;
+  onRemoved(): void;
+  clock: Clock;
+  log: Logger;
+}
+
+/** Keeps this hub's etcd running as a child. */
+export class EtcdProcess {
+  /** Why it last ended by itself. It is forgotten once etcd has stayed up for a while. */
+  fault: string | null = null;
+  private current: AbortController | null = null;
+
+  constructor(private readonly deps: EtcdProcessDeps) {}
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { client, onRemoved, clock, log } = this.deps;
+    while (!signal.aborted) {
+      const life = childOf(signal);
+      this.current = life;
+      void clock.sleep(STABLE_AFTER_MS, life.signal).then(() => {
+        if (!life.signal.aborted) this.fault = null;
+      });
+      const cause = await this.runOnce(life.signal).catch(messageOf);
+      client.pointAt(null);
+      if (life.signal.aborted) continue;
+      life.abort();
+      if (REMOVED.test(cause)) return onRemoved();
+      if (cause !== this.fault) log.error("etcd ended, and will be started again", { cause });
+      this.fault = cause;
+      await clock.sleep(RESTART_DELAY_MS, signal);
+    }
+  }
+
+  /** For a changed membership. */
+  restart(): void {
+    this.current?.abort();
+  }
+
+  /** Resolves with the cause of its end. */
+  private async runOnce(signal: AbortSignal): Promise<string> {
+    const { client, log } = this.deps;
+    const etcd = requireEtcd("this machine");
+    const tls = await this.writeCertificates();
+    const port = (await freePort("127.0.0.1", 0)) ?? 0;
+    if (signal.aborted) return "";
+    // The kernel ends it with the hub, even after a kill -9.
+    const setpriv = onPath("setpriv");
+    const args = [...(setpriv ? ["--pdeathsig", "KILL", etcd] : []), ...this.flags(port)];
+    // On ARM, etcd starts only with this variable. Its own group keeps Ctrl-C from it: the hub stops it last.
+    const env = { ETCD_UNSUPPORTED_ARCH: process.arch };
+    const child = spawn(setpriv ?? etcd, args, { env, detached: true, stdio: ["ignore", "ignore", "pipe"] });
+    client.pointAt({ port, tls });
+    let cause = "";
+    createInterface({ input: child.stderr }).on("line", (line) => {
+      log.debug("etcd said", { line });
+      if (!REMOVED.test(cause)) cause = causeIn(line) ?? cause;
+    });
+    const stop = (): void => {
+      child.kill("SIGTERM");
+      setTimeout(() => child.kill("SIGKILL"), STOP_WITHIN_MS).unref();
+    };
+    signal.addEventListener("abort", stop, { once: true });
+    const [code, exitSignal] = await once(child, "close");
+    return exitSignal ?? (cause || `exit code ${code}`);
+  }
+
+  /** A new one for each start, so that it always names the present address. */
+  private async writeCertificates(): Promise<{ ca: string; cert: string; key: string }> {
+    const { dir, membership } = this.deps;
+    const { ca, address } = membership();
+    const { createMemberCertificate } = await import("../../auth/certificates.ts");
+    const { key, certificate } = await createMemberCertificate(ca, [address, "127.0.0.1"], ALWAYS_VALID);
+    const tls = { ca: ca.certificate, cert: certificate, key };
+    await mkdir(dir, { recursive: true, mode: 0o700 });
+    for (const [name, pem] of Object.entries(tls))
+      await writeFile(join(dir, `${name}.pem`), pem, { mode: 0o600 });
+    return tls;
+  }
+
+  private flags(clientPort: number): string[] {
+    const { dir, membership, listensEverywhere } = this.deps;
+    const { etcd_id, address, raft_port, peers, ca } = membership();
+    const peerUrl = hubUrlOf(address, raft_port);
+    const clientUrl = hubUrlOf("127.0.0.1", clientPort);
+    const wildcard = isIPv6(address) ? "::" : "0.0.0.0";
+    const tls = {
+      "cert-file": join(dir, "cert.pem"),
+      "key-file": join(dir, "key.pem"),
+      "trusted-ca-file": join(dir, "ca.pem"),
+      "client-cert-auth": true,
+    };
+    const flags = {
+      name: "self",
+      "data-dir": join(dir, "etcd"),
+      "listen-client-urls": clientUrl,
+      "advertise-client-urls": clientUrl,
+      "listen-peer-urls": listensEverywhere ? hubUrlOf(wildcard, raft_port) : peerUrl,
+      "initial-advertise-peer-urls": peerUrl,
+      "initial-cluster": [`self=${peerUrl}`, ...peers.map((url, index) => `peer${index}=${url}`)].join(),
+      // Never "new" a second time: a member that has lost its files must not found an empty cluster.
+      "initial-cluster-state": etcd_id === "" ? "new" : "existing",
+      "initial-cluster-token": ca.certificate.replace(/-.*-|\W/g, "").slice(-32),
+      ...tls,
+      ...Object.fromEntries(Object.entries(tls).map(([flag, value]) => [`peer-${flag}`, value])),
+      // A machine with two interfaces may call from either.
+      "experimental-peer-skip-client-san-verification": true,
+      "pre-vote": true,
+      // The hub checks quorum itself. etcd's check would refuse every change for 5 s after each join.
+      "strict-reconfig-check": false,
+      "max-txn-ops": 2 * MAX_GROUP_RECORDS,
+      "max-request-bytes": 2 * MAX_GROUP_BYTES,
+      // So many entries stay in memory.
+      "snapshot-count": 5000,
+      logger: "zap",
+      "log-level": "warn",
+    };
+    return Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
+  }
+}
+
+/** What a line of etcd's log says, if that could be why it ends. */
+function causeIn(line: string): string | undefined {
+  if (!line.startsWith("{")) return /^(flag|panic|setpriv)/.test(line) ? line : undefined;
+  const field = (name: string): string | undefined => new RegExp(`"${name}":"([^"]*)"`).exec(line)?.[1];
+  const isLast = /fatal|panic/.test(field("level") ?? "") || REMOVED.test(line);
+  return isLast || field("msg")?.startsWith("failed to start")
+    ? `${field("msg")}: ${field("error")}`
+    : undefined;
+}

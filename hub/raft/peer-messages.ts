@@ -1,0 +1,67 @@
+import * as z from "zod";
+import { Hardware } from "../../shared/hardware.ts";
+import { TrustUpdate } from "../../shared/trust/trust-chain.ts";
+import { NODE_ID_PATTERN } from "../../shared/vocabulary.ts";
+import { Membership } from "./membership.ts";
+
+/** Asked for by this name, a hub presents the fleet's certificate, whatever it shows to browsers. */
+export const PEER_SERVER_NAME = "peer.pi-fleet.invalid";
+export const PEER_PATH = "/peer/";
+export const MAX_CARRIED_AGENTS = 10;
+
+const Port = z.int().min(1).max(65535);
+
+/** What a hub says of itself. */
+export const HubDescription = z.object({
+  node_id: z.string().regex(NODE_ID_PATTERN),
+  name: z.string(),
+  version: z.string(),
+  hardware: Hardware,
+  address: z.union([z.ipv4(), z.ipv6()]),
+  port: Port,
+  raft_port: Port,
+  public_url: z.string().nullable(),
+  admin_token_hash: z.string(),
+  local_agent_token_hash: z.string(),
+});
+export type HubDescription = z.infer<typeof HubDescription>;
+
+/** The fleet key's signature over the invited hub's fingerprint, so that no other hub can pass it on. */
+const Invitation = z.object({
+  key: z.string(),
+  signature: z.string(),
+  trust_updates: z.array(TrustUpdate),
+  pairing_code: z.string().optional(),
+});
+export type Invitation = z.infer<typeof Invitation>;
+export const invitationStatement = (invited: string): string => `pi-fleet invitation\n${invited}`;
+
+const Offer = z.object({
+  hub: HubDescription,
+  /** Its consent, unless the invitation had the pairing code. */
+  join_token: z.string().optional(),
+  /** Leads its agents' pins to the cluster's key. */
+  trust_updates: z.array(TrustUpdate).max(100),
+  /** The approved agents on its own machine. `is_hub` marks the one that is one node with it. */
+  agents: z
+    .array(z.object({ public_key: z.string(), name: z.string(), is_hub: z.boolean() }))
+    .max(MAX_CARRIED_AGENTS),
+  other_agent_count: z.int(),
+});
+export type Offer = z.infer<typeof Offer>;
+
+const Done = z.object({});
+
+/** What hubs ask of each other, apart from forwarded requests. Each call carries its own proof. */
+export const PEER_CALLS = {
+  /** Changes nothing. */
+  invite: { body: z.object({ invitation: Invitation }), answer: Offer },
+  join: { body: z.object({ invitation: Invitation, membership: Membership }), answer: Done },
+  cancel: { body: z.object({ invitation: Invitation }), answer: Done },
+  announce: { body: z.object({ secret: z.string(), hub: HubDescription }), answer: Done },
+  dismiss: { body: z.object({ secret: z.string(), etcd_id: z.string() }), answer: Done },
+} as const;
+
+export type PeerCall = keyof typeof PEER_CALLS;
+export type PeerBody<Call extends PeerCall> = z.infer<(typeof PEER_CALLS)[Call]["body"]>;
+export type PeerAnswer<Call extends PeerCall> = z.infer<(typeof PEER_CALLS)[Call]["answer"]>;

@@ -1,0 +1,297 @@
+import { rm } from "node:fs/promises";
+import { setTimeout as delay } from "node:timers/promises";
+import type { Clock } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+import type { Logger } from "../../shared/log.ts";
+import type { DataPaths } from "../data-dir.ts";
+import { Refusal } from "../errors.ts";
+import { type HubMember, hubMembers, memberUrl } from "../nodes/hub-members.ts";
+import type { Storage } from "../store/storage.ts";
+import { localCommitLog } from "../store/store.ts";
+import { Changes, childOf } from "./changes.ts";
+import { type Membership, savedMembership } from "./membership.ts";
+import { takeSnapshot } from "./mirror.ts";
+import { Seat } from "./seat.ts";
+import { replaceFleet, saveBackup } from "./swap.ts";
+
+const ELECTED_WITHIN_MS = 30_000;
+/** Services that take longer to stop are fenced like those of any deposed leader. */
+const WIND_DOWN_MS = 400;
+const HANDOVER_WITHIN_MS = 5000;
+/** A removed hub may still be passing on the answer to that very request. */
+const PARTING_MS = 1000;
+const FAILED_TERM_PAUSE_MS = 1000;
+
+export interface RaftDeps {
+  storage: Storage;
+  paths: DataPaths;
+  listensEverywhere: boolean;
+  /** Takes the hub down, runs `swap`, and builds the hub anew from what is stored then. etcd runs on. */
+  rebuild(swap: () => Promise<void>): Promise<void>;
+  clock: Clock;
+  log: Logger;
+}
+
+/** Whether this hub is alone or a member, whether it leads, and each step from one to another. */
+export class Raft {
+  readonly changes: Changes;
+  /** Null while the hub is alone. */
+  seat: Seat | null = null;
+  /** From when its etcd starts until it is a member, as a founder or a newcomer. */
+  pending: Seat | null = null;
+  private isInTerm = false;
+  private isPaused = false;
+  /** The end of the last etcd, for which nobody but the next has to wait. */
+  private retired: Promise<void> | undefined;
+
+  constructor(readonly deps: RaftDeps) {
+    this.changes = new Changes(deps.clock);
+  }
+
+  /** Whether it may commit and send commands at this very moment. */
+  get leads(): boolean {
+    return this.seat?.log.isOpen ?? true;
+  }
+
+  /** Whether requests are its own to answer. */
+  get answers(): boolean {
+    return !this.isPaused && (!this.seat || (this.isInTerm && this.leads));
+  }
+
+  get members(): HubMember[] {
+    return this.seat ? this.deps.storage.store.all(hubMembers).sort((a, b) => a.node - b.node) : [];
+  }
+
+  /** The member that leads, if that is another hub. */
+  get otherLeader(): HubMember | undefined {
+    const leader = this.seat?.election.leader;
+    return this.members.find(
+      ({ node_id }) => node_id === leader && node_id !== this.seat?.membership.node_id,
+    );
+  }
+
+  /** Where agents can look for the leader, the likeliest first. */
+  get memberUrls(): string[] {
+    const members = [this.otherLeader ?? [], this.members].flat();
+    return [...new Set(members.flatMap((member) => [memberUrl(member), member.public_url ?? []].flat()))];
+  }
+
+  isBlind(): boolean {
+    return !this.leads;
+  }
+
+  /** By the id of its node. */
+  isHealthyMember(id: number): boolean {
+    const [member] = this.seat ? this.deps.storage.store.find(hubMembers, "node", String(id)) : [];
+    return member !== undefined && this.seat?.election.isHealthy(member.node_id) === true;
+  }
+
+  async start(): Promise<void> {
+    const membership = savedMembership(this.deps.storage.local);
+    if (!membership) return;
+    const seat = this.newSeat(membership);
+    seat.startEtcd();
+    await this.takeSeat(seat);
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.seat?.stop(), this.pending?.stop(), this.retired]);
+  }
+
+  /** Calls `runTerm` each time that this hub comes to lead, with a signal that ends with the term. */
+  async whileLeading(runTerm: (term: AbortSignal) => Promise<void>, signal: AbortSignal): Promise<void> {
+    const { clock, log } = this.deps;
+    const isElected = (): boolean => !this.isPaused && this.seat?.election.term !== null;
+    while (!signal.aborted) {
+      if (!isElected()) await this.changes.until(isElected, { signal });
+      if (signal.aborted || !isElected()) continue;
+      this.seat?.log.open();
+      if (this.seat) log.info("This hub leads the cluster");
+      const term = childOf(signal);
+      const stopListening = this.changes.listen(() => (this.isPaused || !this.leads) && term.abort());
+      const running = runTerm(term.signal);
+      this.setInTerm(true);
+      try {
+        await running;
+      } catch (error) {
+        // A service may trip over the commit that tells it of its deposition.
+        if (!this.seat || !(term.signal.aborted || error instanceof Refusal)) throw error;
+        log.warn("A term ended in an error", { error: messageOf(error) });
+        await clock.sleep(FAILED_TERM_PAUSE_MS, signal);
+      } finally {
+        term.abort();
+        stopListening();
+        this.setInTerm(false);
+      }
+      if (this.seat && !signal.aborted) log.info("This hub no longer leads the cluster");
+    }
+  }
+
+  /** Starts an etcd that has no files yet. `abandon` undoes it. */
+  async prepareSeat(membership: Membership, keepFiles = false): Promise<Seat> {
+    if (this.seat || this.pending) throw new Refusal("conflict", "This hub is in a cluster, or joining one.");
+    const seat = this.newSeat(membership);
+    this.pending = seat;
+    await this.retired;
+    if (!keepFiles) await this.removeEtcdFiles();
+    seat.startEtcd();
+    return seat;
+  }
+
+  async abandon(seat: Seat): Promise<void> {
+    await seat.stop();
+    if (this.pending !== seat) return;
+    this.deps.storage.local.delete("raft_joining");
+    await this.removeEtcdFiles();
+    this.pending = null;
+  }
+
+  /** For a hub whose replica is the cluster's. */
+  async takeSeat(seat: Seat): Promise<void> {
+    await this.deps.storage.commitLog.switchTo(async () => seat.log);
+    this.seat = seat;
+    this.pending = null;
+    seat.takePart();
+  }
+
+  /** Makes this hub a cluster of one, without ending its term. Saving the membership is the one deciding step. */
+  async found(membership: Membership): Promise<Seat> {
+    const { commitLog, local } = this.deps.storage;
+    const seat = await this.prepareSeat(membership);
+    try {
+      seat.membership = { ...membership, etcd_id: await seat.etcdAnswers() };
+      await commitLog.switchTo(async () => {
+        await seat.seed();
+        seat.takePart();
+        if (!(await this.changes.until(() => seat.election.term !== null, { withinMs: ELECTED_WITHIN_MS })))
+          throw new Refusal(
+            "unavailable",
+            "etcd started, but is too slow to lead with. Check this hub's disk.",
+          );
+        local.set("raft_membership", JSON.stringify(seat.membership));
+        seat.log.open();
+        this.seat = seat;
+        this.pending = null;
+        return seat.log;
+      });
+    } catch (error) {
+      await this.abandon(seat);
+      throw error;
+    }
+    return seat;
+  }
+
+  /** Goes on alone, from the replica, without etcd. A leader's term goes on too. */
+  async dissolve(): Promise<void> {
+    const { commitLog, replica, local } = this.deps.storage;
+    const { seat } = this;
+    await commitLog.switchTo(async () => {
+      local.delete("raft_membership");
+      // Nothing of etcd's may reach the replica after the first local commit.
+      seat?.stopTakingPart();
+      this.seat = null;
+      return localCommitLog(replica);
+    });
+    this.changes.notify();
+    this.retired = seat
+      ?.stop()
+      .then(() => this.removeEtcdFiles())
+      .catch(() => {});
+  }
+
+  /** `settle` runs once the hub can write, and before it leads. */
+  async recover(settle: () => Promise<void>): Promise<void> {
+    const { replica, local } = this.deps.storage;
+    const seat = this.strandedSeat();
+    await this.paused(async () => {
+      // etcd may have heard more than the replica has. It does not answer if it restarted without a quorum.
+      const answers = await seat.client.call("maintenance/status", {}, 1000).catch(() => null);
+      const snapshot = answers && (await takeSnapshot(seat.client).catch(() => null));
+      if (snapshot && snapshot.revision > seat.mirror.revision) replica.replaceAll(snapshot.records);
+      local.set("restored", "recovered");
+      await this.dissolve();
+      await settle();
+    });
+  }
+
+  /** Refuses unless this hub is a member that is cut off from its cluster. */
+  strandedSeat(): Seat {
+    if (!this.seat) throw new Refusal("conflict", "This hub is in no cluster, and works on its own already.");
+    if (!this.seat.election.hasQuorum) return this.seat;
+    throw new Refusal(
+      "conflict",
+      'The cluster has a quorum and works. To take a member out, use "pi-controller raft remove".',
+    );
+  }
+
+  /** Becomes a new, empty hub. Were it to keep the fleet's key, agents would have two hubs to obey. */
+  leave(): void {
+    const { storage, paths, rebuild, log } = this.deps;
+    const { seat } = this;
+    if (!seat || this.isPaused) return;
+    const swap = async (): Promise<void> => {
+      await seat.stop();
+      const backup = await saveBackup(paths, "before-leave");
+      await replaceFleet(storage, [], () => storage.local.delete("raft_membership"));
+      await this.dissolve();
+      log.warn("This hub is no longer in the cluster, and starts afresh", { backup });
+    };
+    this.isPaused = true;
+    delay(PARTING_MS)
+      .then(() => rebuild(() => swap().finally(() => this.setPaused(false))))
+      .catch((error) => log.error("This hub could not leave the cluster", { error: messageOf(error) }));
+  }
+
+  async handOver({ node_id }: HubMember): Promise<void> {
+    const { seat } = this;
+    if (!seat) return;
+    const hasMoved = (): boolean => seat.election.leader === node_id;
+    await this.paused(async () => {
+      await this.changes.until(() => !this.isInTerm, { withinMs: WIND_DOWN_MS });
+      // It waits for the commits that are queued.
+      await this.deps.storage.store.transact(() => {});
+      await seat.election.passTo(node_id).catch(() => {});
+      await this.changes.until(hasMoved, { withinMs: HANDOVER_WITHIN_MS });
+    });
+    if (!hasMoved())
+      throw new Refusal(
+        "unavailable",
+        `${node_id} did not take over. See "pi-controller raft status", and try again.`,
+      );
+  }
+
+  private async paused(work: () => Promise<void>): Promise<void> {
+    if (this.isPaused)
+      throw new Refusal("conflict", "This hub is changing its role already. Try again in a moment.");
+    this.setPaused(true);
+    await work().finally(() => this.setPaused(false));
+  }
+
+  private setPaused(isPaused: boolean): void {
+    this.isPaused = isPaused;
+    this.changes.notify();
+  }
+
+  private setInTerm(isInTerm: boolean): void {
+    this.isInTerm = isInTerm;
+    this.changes.notify();
+  }
+
+  private newSeat(membership: Membership): Seat {
+    const onRemoved = (): void => {
+      if (this.seat === seat) this.leave();
+      else this.abandon(seat).catch(() => {});
+    };
+    const seat: Seat = new Seat(membership, {
+      ...this.deps,
+      dir: this.deps.paths.raft,
+      changes: this.changes,
+      onRemoved,
+    });
+    return seat;
+  }
+
+  private removeEtcdFiles(): Promise<void> {
+    return rm(this.deps.paths.raft, { recursive: true, force: true });
+  }
+}

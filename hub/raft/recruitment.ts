@@ -1,0 +1,223 @@
+import { messageOf } from "../../shared/errors.ts";
+import { endpointOf, hubUrlOf, parseHubUrl } from "../../shared/hub-url.ts";
+import { counted } from "../../shared/text.ts";
+import { VERSION } from "../../shared/version.ts";
+import { DEFAULT_HUB_PORT } from "../../shared/vocabulary.ts";
+import type { NewRaftMember } from "../api/contract/raft.ts";
+import type { Actor } from "../auth/audit.ts";
+import { ALWAYS_VALID } from "../auth/authority.ts";
+import { addressesOf } from "../discovery/dial.ts";
+import { Refusal } from "../errors.ts";
+import { nodeRecords } from "../nodes/node-record.ts";
+import { existingNode } from "../nodes/node-writes.ts";
+import type { Reader } from "../store/collection.ts";
+import { fellow, type RaftContext } from "./context.ts";
+import { requireEtcd } from "./etcd/process.ts";
+import { admit, nodeOfNewcomer, saveMember } from "./member-writes.ts";
+import { isPairingCodeOf } from "./pairing.ts";
+import { type HubDescription, type Invitation, invitationStatement, type Offer } from "./peer-messages.ts";
+import type { Peer } from "./peers.ts";
+import type { Seat } from "./seat.ts";
+
+const JOIN_WITHIN_MS = 300_000;
+const SERVES_WITHIN_MS = 60_000;
+const RETRY_MS = 100;
+
+/** The leader's side of one join. Whatever a failure leaves behind, the roster clears away. */
+export class Recruitment {
+  /** Set once the other hub has consented. */
+  newcomer: HubDescription | null = null;
+
+  constructor(
+    private readonly context: RaftContext,
+    private readonly actor: Actor,
+    private readonly wanted: NewRaftMember,
+  ) {}
+
+  /** Resolves with the member's `node_id`, once it is a voter and serves the cluster's data. */
+  async run(): Promise<string> {
+    const { raft, store, auth, peers } = this.context;
+    const { peer, localAddress } = await this.find();
+    if (peer.fingerprint === auth.authority.fingerprint) return this.memberAt(peer);
+    const invitation = this.invite(peer);
+    const offer = await peers.call(peer, "invite", { invitation });
+    this.vet(offer);
+    this.newcomer = offer.hub;
+    const seat = raft.seat ?? (await this.found(localAddress));
+    const { node_id, address, raft_port } = offer.hub;
+    const peerURLs = [hubUrlOf(address, raft_port)];
+    const { member, members } = await seat.client.call("cluster/member/add", { peerURLs, isLearner: true });
+    const others = members.filter(({ ID }) => ID !== member.ID).flatMap((other) => other.peerURLs);
+    const membership = {
+      node_id,
+      etcd_id: member.ID,
+      address,
+      raft_port,
+      peers: others,
+      ca: seat.membership.ca,
+    };
+    try {
+      await peers.call(peer, "join", { invitation, membership }, JOIN_WITHIN_MS);
+      await this.retry(JOIN_WITHIN_MS, /in sync with leader/, () =>
+        seat.client.call("cluster/member/promote", { ID: member.ID }),
+      );
+    } catch (error) {
+      // A voter's etcd must run on until it is removed, or its absence could cost the quorum.
+      await seat.client.call("cluster/member/remove", { ID: member.ID }).then(
+        () => peers.call(peer, "cancel", { invitation }).catch(() => {}),
+        () => {},
+      );
+      throw error;
+    }
+    await store.transact((tx) => {
+      const token = this.tokenOf(tx, offer);
+      if (token) auth.joinTokens.spend(tx, token);
+      admit(this.context, tx, this.actor, member.ID, offer);
+    });
+    await this.awaitServing(seat, offer.hub);
+    return node_id;
+  }
+
+  /** The port may be that of the machine's agent, or of anything else there. */
+  private async find(): Promise<{ peer: Peer; localAddress: string }> {
+    const { store, peers } = this.context;
+    const { host, port: given } = this.endpoint();
+    const signal = AbortSignal.timeout(10_000);
+    const [address] = await addressesOf(host, { localAddress: peers.localAddress, signal });
+    if (!address)
+      throw new Refusal("unprocessable", `The name ${host} is not known here. Give the hub's IP address.`);
+    const provisioned = store.find(nodeRecords, "ip", address).flatMap((node) => node.own_hub?.port ?? []);
+    const failures: string[] = [];
+    for (const port of new Set([given, ...provisioned, DEFAULT_HUB_PORT])) {
+      try {
+        const { socket, fingerprint } = await peers.meet({ address, port });
+        const localAddress = socket.localAddress ?? "";
+        socket.destroy();
+        return { peer: { address, port, fingerprint }, localAddress };
+      } catch (error) {
+        failures.push(
+          `port ${port}: ${/SSL/.test(messageOf(error)) ? "it speaks no TLS" : messageOf(error)}`,
+        );
+      }
+    }
+    throw new Refusal(
+      "unprocessable",
+      `No pi-controller answers at ${host} (${failures.join("; ")}). Start it there, or give its port.`,
+    );
+  }
+
+  private endpoint(): { host: string; port: number } {
+    try {
+      return endpointOf(parseHubUrl(this.wanted.address));
+    } catch (error) {
+      throw new Refusal("bad_request", messageOf(error));
+    }
+  }
+
+  /** Asking twice does no harm. */
+  private memberAt({ address, port }: Peer): string {
+    const member = this.context.raft.members.find(
+      (other) => other.address === address && other.port === port,
+    );
+    if (member) return member.node_id;
+    throw new Refusal(
+      "conflict",
+      `${hubUrlOf(address, port)} is this very hub, or holds a copy of its data. Name another, or run "pi-controller raft leave" on a former member.`,
+    );
+  }
+
+  private invite({ fingerprint }: Peer): Invitation {
+    const { auth, own } = this.context;
+    const pairing_code = this.wanted.pairing_code || undefined;
+    if (pairing_code && !isPairingCodeOf(pairing_code, fingerprint)) {
+      throw new Refusal(
+        "forbidden",
+        `The pairing code is not that of the hub at ${this.wanted.address}, so it was not sent. Check the address, and run "pi-controller pairing-code" there.`,
+      );
+    }
+    requireEtcd(own.machine.name);
+    const { authority } = auth;
+    return {
+      ...authority.sign(invitationStatement(fingerprint)),
+      trust_updates: authority.trustUpdates,
+      pairing_code,
+    };
+  }
+
+  private vet(offer: Offer): void {
+    const { store, own } = this.context;
+    const { node_id, name, version } = offer.hub;
+    const { node_id: expected = node_id, force } = this.wanted;
+    this.tokenOf(store, offer);
+    if (![node_id, name].includes(expected))
+      throw new Refusal(
+        "conflict",
+        `The hub there is ${name}, with the id ${node_id}, not ${expected}. Check the address.`,
+      );
+    if (node_id === own.machine.nodeId)
+      throw new Refusal("conflict", `Both hubs have the id ${node_id}. Give that one another --node-id.`);
+    if (version !== VERSION)
+      throw new Refusal(
+        "conflict",
+        `${name} runs ${version}, and this hub ${VERSION}. Update the older one first.`,
+      );
+    nodeOfNewcomer(store, offer.hub);
+    if (offer.other_agent_count > 0 && !force) {
+      throw new Refusal(
+        "conflict",
+        `${name} has ${counted(offer.other_agent_count, "approved agent")} on other machines, and joining replaces its data. Join the other way round, or force it: its agents then come here and wait for approval.`,
+      );
+    }
+  }
+
+  /** The controller token by which the newcomer consents. Null where a pairing code took its place. */
+  private tokenOf(reader: Reader, { join_token = "", hub }: Offer) {
+    if (this.wanted.pairing_code) return null;
+    const verdict = this.context.auth.joinTokens.inspect(reader, join_token, "controller");
+    if (verdict.valid) return verdict.token;
+    throw new Refusal("forbidden", `${verdict.reason} Give ${hub.name} a new one, or use a pairing code.`);
+  }
+
+  private async found(localAddress: string): Promise<Seat> {
+    const { raft, store, auth, own, localId } = this.context;
+    const hub = await own.asNewcomer(localAddress);
+    const { node_id, address, raft_port } = hub;
+    const { createFleetCa } = await import("../auth/certificates.ts");
+    const ca = await createFleetCa(ALWAYS_VALID);
+    const seat = await raft.found({ node_id, etcd_id: "", address, raft_port, peers: [], ca });
+    await store.transact((tx) => {
+      const node = existingNode(tx, localId);
+      const member = { etcd_id: seat.membership.etcd_id, node, knownTokenHash: hub.admin_token_hash };
+      saveMember(this.context, tx, member, hub);
+      auth.audit.record(tx, this.actor, "raft.create", node.name);
+    });
+    return seat;
+  }
+
+  private async awaitServing(seat: Seat, hub: HubDescription): Promise<void> {
+    const { peers } = this.context;
+    await this.retry(SERVES_WITHIN_MS, /./, async () => {
+      if (!seat.election.isHealthy(hub.node_id)) throw new Error("it has not reported in");
+      (await peers.connect(fellow(this.context, hub))).destroy();
+    }).catch((error) => {
+      throw new Refusal(
+        "unavailable",
+        `${hub.name} is a member now, but does not serve yet: ${messageOf(error)}. Read its log.`,
+      );
+    });
+  }
+
+  private async retry(withinMs: number, passing: RegExp, attempt: () => Promise<unknown>): Promise<void> {
+    const { raft, clock } = this.context;
+    const deadline = clock.monotonic() + withinMs;
+    for (;;) {
+      try {
+        await attempt();
+        return;
+      } catch (error) {
+        if (!passing.test(messageOf(error)) || !raft.leads || clock.monotonic() > deadline) throw error;
+      }
+      await raft.changes.until(() => !raft.leads, { withinMs: RETRY_MS });
+    }
+  }
+}

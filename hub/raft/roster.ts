@@ -1,0 +1,187 @@
+import { timestamp } from "../../shared/clock.ts";
+import { messageOf } from "../../shared/errors.ts";
+import { hubUrlOf } from "../../shared/hub-url.ts";
+import type { NewRaftMember } from "../api/contract/raft.ts";
+import { type Actor, THE_HUB } from "../auth/audit.ts";
+import { Refusal } from "../errors.ts";
+import { type HubMember, hubMembers } from "../nodes/hub-members.ts";
+import { nodeRecords } from "../nodes/node-record.ts";
+import { existingNode, saveNode } from "../nodes/node-writes.ts";
+import { Turns } from "../store/turns.ts";
+import { fellow, type RaftContext } from "./context.ts";
+import { saveMember, strike } from "./member-writes.ts";
+import { memberSecretOf } from "./membership.ts";
+import type { HubDescription } from "./peer-messages.ts";
+import { Recruitment } from "./recruitment.ts";
+import type { Seat } from "./seat.ts";
+
+const TIDY_EVERY_MS = 3000;
+/** A restart or an election is no outage of the member's node. */
+const ABSENCE_FORGIVEN_MS = 30_000;
+
+export const quorumOf = (memberCount: number): number => Math.floor(memberCount / 2) + 1;
+
+/** Who is in the cluster. The leader changes that, one step at a time, and finishes what was cut short. */
+export class Roster {
+  private recruitment: Recruitment | null = null;
+  private readonly turns = new Turns();
+
+  constructor(private readonly context: RaftContext) {}
+
+  /** The hub that is being added now. */
+  get newcomer(): HubDescription | null {
+    return this.recruitment?.newcomer ?? null;
+  }
+
+  /** A leader service. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { raft, clock, log } = this.context;
+    const absentSince = new Map<string, number>();
+    const failed = (error: unknown): void =>
+      log.debug("The members were not tidied", { error: messageOf(error) });
+    while (!signal.aborted) {
+      // Not awaited: a join may hold the turn for minutes, and the term must be able to end.
+      if (!this.recruitment) this.turns.take(() => this.tidy()).catch(failed);
+      await this.followHealth(absentSince).catch(failed);
+      await raft.changes.until(() => raft.seat !== null, { signal });
+      await clock.sleep(TIDY_EVERY_MS, signal);
+    }
+  }
+
+  add(actor: Actor, wanted: NewRaftMember): Promise<string> {
+    return this.change(async () => {
+      this.recruitment = new Recruitment(this.context, actor, wanted);
+      return this.recruitment.run().finally(() => {
+        this.recruitment = null;
+      });
+    });
+  }
+
+  /** Of a follower. */
+  async remove(actor: Actor, member: HubMember): Promise<void> {
+    const { store, peers } = this.context;
+    const { etcd_id } = member;
+    const secret = memberSecretOf(this.seat().membership);
+    await this.change(async () => {
+      this.assertRemovable(member);
+      await this.seat().client.call("cluster/member/remove", { ID: etcd_id });
+      await store.transact((tx) => strike(this.context, tx, actor, member));
+    });
+    // One that is away hears it from etcd when it returns.
+    peers.call(fellow(this.context, member), "dismiss", { secret, etcd_id }).catch(() => {});
+  }
+
+  assertRemovable(member: HubMember): void {
+    const { election } = this.seat();
+    const rest = this.context.raft.members.filter(({ etcd_id }) => etcd_id !== member.etcd_id);
+    const down = rest.filter(({ node_id }) => !election.isHealthy(node_id)).map(({ node_id }) => node_id);
+    if (rest.length - down.length >= quorumOf(rest.length)) return;
+    throw new Refusal(
+      "conflict",
+      `Without ${member.node_id} the cluster would have no quorum. First bring back or remove what is down: ${down.join(", ")}.`,
+    );
+  }
+
+  /** Resolves with the new leader. */
+  handOver(actor: Actor, successor: HubMember | undefined): Promise<HubMember> {
+    const { raft, store, auth, localId } = this.context;
+    return this.turns.take(async () => {
+      const { election } = this.seat();
+      const candidates = successor ? [successor] : raft.members.filter(({ node }) => node !== localId);
+      const chosen = candidates.find(({ node_id }) => election.isHealthy(node_id));
+      if (!chosen)
+        throw new Refusal(
+          "conflict",
+          `Only a healthy member can lead, and ${successor?.node_id ?? "every other"} is down.`,
+        );
+      if (chosen.node === localId) return chosen;
+      await store.transact((tx) =>
+        auth.audit.record(tx, actor, "raft.handover", existingNode(tx, chosen.node).name),
+      );
+      await raft.handOver(chosen);
+      return chosen;
+    });
+  }
+
+  /** By its `node_id` or its name. */
+  memberNamed(name: string): HubMember {
+    const { raft, store } = this.context;
+    this.seat();
+    const found =
+      raft.members.find(({ node_id }) => node_id === name) ??
+      raft.members.find(({ node }) => store.get(nodeRecords, node)?.name === name);
+    if (found) return found;
+    throw new Refusal("not_found", `There is no member "${name}". GET /api/v1/raft/members lists them.`);
+  }
+
+  /** A member says what it is now: after a start, an update or a new address. */
+  update(hub: HubDescription): Promise<void> {
+    return this.context.store.transact((tx) => {
+      const [member] = tx.find(hubMembers, "node_id", hub.node_id);
+      if (!member) throw new Refusal("not_found", `${hub.node_id} is no member.`);
+      const { etcd_id, node, admin_token_hash: knownTokenHash } = member;
+      saveMember(this.context, tx, { etcd_id, node: existingNode(tx, node), knownTokenHash }, hub);
+    });
+  }
+
+  private seat(): Seat {
+    const { seat } = this.context.raft;
+    if (seat) return seat;
+    throw new Refusal(
+      "not_found",
+      'This hub is in no cluster. Create one with "pi-controller raft add ADDRESS".',
+    );
+  }
+
+  private change<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.turns.take(async () => {
+      try {
+        await this.tidy();
+        return await work();
+      } catch (error) {
+        if (error instanceof Refusal) throw error;
+        throw new Refusal("unavailable", `The members could not be changed: ${messageOf(error)}. Try again.`);
+      } finally {
+        await this.tidy().catch(() => {});
+      }
+    });
+  }
+
+  /** Only what both etcd and the records list stays a member. A last member goes on without etcd. */
+  private async tidy(): Promise<void> {
+    const { raft, store } = this.context;
+    const { seat } = raft;
+    if (!raft.answers) return;
+    const voters = seat ? (await seat.client.call("cluster/member/list", {})).members : [];
+    const records = store.all(hubMembers);
+    // The list is this etcd's own, and the records are whole only on a leader.
+    await store.confirm();
+    for (const { ID, peerURLs } of voters) {
+      const record = records.find(({ etcd_id }) => etcd_id === ID);
+      const url = record && hubUrlOf(record.address, record.raft_port);
+      if (url && !peerURLs.includes(url))
+        await seat?.client.call("cluster/member/update", { ID, peerURLs: [url] });
+      if (!url && ID !== seat?.membership.etcd_id) await seat?.client.call("cluster/member/remove", { ID });
+    }
+    const isAlone = voters.length <= 1;
+    if (seat && isAlone) await raft.dissolve();
+    const gone = records.filter(({ etcd_id }) => isAlone || !voters.some(({ ID }) => ID === etcd_id));
+    for (const member of gone) await store.transact((tx) => strike(this.context, tx, THE_HUB, member));
+  }
+
+  private async followHealth(absentSince: Map<string, number>): Promise<void> {
+    const { raft, store, clock } = this.context;
+    for (const { node_id, node: id } of raft.members) {
+      const isHealthy = raft.seat?.election.isHealthy(node_id);
+      if (isHealthy) absentSince.delete(node_id);
+      else if (!absentSince.has(node_id)) absentSince.set(node_id, clock.monotonic());
+      if (!isHealthy && clock.monotonic() - (absentSince.get(node_id) ?? 0) < ABSENCE_FORGIVEN_MS) continue;
+      await store.transact((tx) => {
+        const [node, status] = [existingNode(tx, id), isHealthy ? "ready" : "not_ready"] as const;
+        if (node.status === status || tx.find(hubMembers, "node_id", node_id).length === 0) return;
+        const last_seen = timestamp(clock, isHealthy ? 0 : -ABSENCE_FORGIVEN_MS / 1000);
+        saveNode(tx, { ...node, status, last_seen }, timestamp(clock));
+      });
+    }
+  }
+}

@@ -1,0 +1,29 @@
+import { dirname, join } from "node:path";
+import { writeFileDurably } from "../../shared/files.ts";
+import type { DataPaths } from "../data-dir.ts";
+import { createBackup } from "../store/backup.ts";
+import type { Change } from "../store/collection.ts";
+import type { Storage } from "../store/storage.ts";
+
+/** A backup in the data directory, which `pi-controller restore` takes. Returns its path. */
+export async function saveBackup(paths: DataPaths, occasion: string): Promise<string> {
+  const path = join(
+    dirname(paths.database),
+    `${occasion}-${new Date().toISOString().replace(/[:.]/g, "-")}.db`,
+  );
+  await writeFileDurably(path, (await createBackup(paths)).content);
+  return path;
+}
+
+/** Exchanges one fleet's records for another's, while the hub is down. */
+export async function replaceFleet(
+  { replica, blobs }: Storage,
+  records: readonly Change[],
+  alongside: () => void,
+): Promise<void> {
+  replica.replaceAll(records, alongside);
+  replica.load();
+  // They are named by ids, which now mean other jobs and nodes.
+  for (const folder of new Set((await blobs.names()).map((name) => name.replace(/\/.*/, ""))))
+    await blobs.remove(folder);
+}

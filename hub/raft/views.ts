@@ -1,0 +1,87 @@
+import { hubUrlOf } from "../../shared/hub-url.ts";
+import type { RaftMember, RaftStatus } from "../api/contract/raft.ts";
+import { nodeRecords } from "../nodes/node-record.ts";
+import type { RaftContext } from "./context.ts";
+import type { HubDescription } from "./peer-messages.ts";
+import { quorumOf } from "./roster.ts";
+
+const hostAndPort = (address: string, port: number): string =>
+  hubUrlOf(address, port).replace("https://", "");
+
+/** A hub that is alone lists itself. */
+export function membersOf(
+  { raft, store, own, localId }: RaftContext,
+  newcomer: HubDescription | null,
+): RaftMember[] {
+  const { nodeId, reachableHost, port } = own.machine;
+  const election = raft.seat?.election;
+  const self = { node: localId, node_id: nodeId, address: reachableHost(), port: port() };
+  const voters = (raft.members.length > 0 ? raft.members : [self]).map(
+    ({ node: id, node_id, address, port }): RaftMember => {
+      const node = store.get(nodeRecords, id);
+      return {
+        id,
+        node_id,
+        name: node?.name ?? node_id,
+        address: hostAndPort(address, port),
+        version: node?.controller_version ?? null,
+        voter: true,
+        leader: !election || election.leader === node_id,
+        healthy: election?.isHealthy(node_id) ?? true,
+      };
+    },
+  );
+  if (!newcomer || voters.some(({ node_id }) => node_id === newcomer.node_id)) return voters;
+  const { node_id, name, version } = newcomer;
+  const address = hostAndPort(newcomer.address, newcomer.port);
+  return [
+    ...voters,
+    { id: null, node_id, name, address, version, voter: false, leader: false, healthy: false },
+  ];
+}
+
+export function statusOf(context: RaftContext): RaftStatus {
+  const { seat } = context.raft;
+  const node_id = context.own.machine.nodeId;
+  const members = membersOf(context, null);
+  const leader = members.find((member) => member.leader)?.node_id ?? null;
+  const down = members.filter(({ healthy }) => !healthy);
+  const tolerated = members.length - quorumOf(members.length);
+  const has_quorum = seat?.election.hasQuorum ?? true;
+  const warnings = {
+    no_quorum: !has_quorum && whyLeaderless(context),
+    lagging: seat?.mirror.fault && `This hub cannot keep its copy up to date: ${seat.mirror.fault}`,
+    member_down:
+      has_quorum &&
+      down.length > 0 &&
+      `Down: ${down.map(({ name }) => name).join(", ")}. Start it, or remove it from the cluster.`,
+    no_tolerance:
+      members.length === 2 &&
+      "Two members tolerate no failure: if either stops, nothing can be changed. Add a third.",
+    mixed_versions:
+      new Set(members.map(({ version }) => version)).size > 1 &&
+      "The members run different versions. Update the rest, one at a time.",
+  };
+  return {
+    enabled: seat !== null,
+    node_id,
+    is_leader: leader === node_id,
+    leader,
+    member_count: members.length,
+    tolerates_failures: tolerated,
+    tolerates_more_failures: Math.max(0, tolerated - down.length),
+    has_quorum,
+    stale: leader === null,
+    warnings: Object.entries(warnings).flatMap(([code, message]) => (message ? { code, message } : [])),
+  };
+}
+
+/** Cause and remedy, for a member that can reach no leader. */
+export function whyLeaderless({ raft: { seat, members } }: RaftContext): string {
+  if (seat?.election.hasQuorum)
+    return "The cluster has no leader in reach at the moment. Try again in a few seconds.";
+  const cause = seat?.etcd.fault
+    ? `its etcd does not run (${seat.etcd.fault})`
+    : `it needs ${quorumOf(members.length)} of the ${members.length} members`;
+  return `This hub has no quorum: ${cause}. Bring the other hubs back. If they are lost for good, run "pi-controller raft recover" here.`;
+}

@@ -1,0 +1,121 @@
+import type { RequestListener } from "node:http";
+import { isWildcard, reachableHost } from "./addresses.ts";
+import { raftRoutes } from "./api/contract/raft.ts";
+import type { Route } from "./api/contract/route.ts";
+import { systemRoutes } from "./api/contract/system.ts";
+import { fullPath } from "./api/openapi.ts";
+import { addRaftRoutes } from "./api/routes/raft.ts";
+import type { Api } from "./api/server.ts";
+import { dataPaths } from "./data-dir.ts";
+import { probeSourceOf } from "./discovery/dial.ts";
+import { Refusal } from "./errors.ts";
+import { type LeaderService, lead } from "./leader.ts";
+import { keepAnnounced } from "./raft/announcer.ts";
+import { isMemberSecret, type RaftContext } from "./raft/context.ts";
+import { Forwarder } from "./raft/forwarder.ts";
+import { Newcomer } from "./raft/newcomer.ts";
+import { OwnDescription, type OwnMachine } from "./raft/own-description.ts";
+import { PEER_PATH } from "./raft/peer-messages.ts";
+import { answerPeer, type PeerHandlers, sendRefusal } from "./raft/peer-server.ts";
+import { Peers } from "./raft/peers.ts";
+import { Roster } from "./raft/roster.ts";
+import { whyLeaderless } from "./raft/views.ts";
+import type { Serving } from "./serving.ts";
+import type { ServerSettings } from "./settings.ts";
+
+/** They are about the hub that is asked. Every other request goes to the leader. */
+const OWN_ROUTES: Route[] = [
+  systemRoutes.health,
+  systemRoutes.info,
+  raftRoutes.status,
+  raftRoutes.members,
+  raftRoutes.pairingCode,
+  raftRoutes.recover,
+  raftRoutes.leave,
+];
+
+interface RaftAssemblyDeps extends Omit<RaftContext, "peers" | "own"> {
+  settings: ServerSettings;
+  machine: Pick<OwnMachine, "nodeId" | "name" | "hardware">;
+  api: Api;
+  serving: Serving;
+  interruptJobs(): Promise<void>;
+}
+
+export interface HubRaft {
+  /** Stands in front of the API. */
+  onRequest: RequestListener;
+  /** Runs the services whenever this hub leads, and a member's own duties throughout. */
+  run(services: readonly LeaderService[], signal: AbortSignal): Promise<unknown>;
+}
+
+/** The composition root's part for clusters of hubs. A hub that is alone passes straight through it. */
+export function assembleRaft(deps: RaftAssemblyDeps): HubRaft {
+  const { settings, raft, api, serving, interruptJobs } = deps;
+  const own = new OwnDescription({
+    ...deps.machine,
+    host: isWildcard(settings.host) ? null : settings.host,
+    reachableHost: () => reachableHost(settings.host),
+    port: () => serving.port,
+    raftPort: settings.raft_port,
+    publicUrl: settings.public_url,
+    paths: dataPaths(settings.data_dir),
+  });
+  const context: RaftContext = { ...deps, own, peers: new Peers(probeSourceOf(settings.host)) };
+  const roster = new Roster(context);
+  const newcomer = new Newcomer(context, settings.join_token);
+  const forwarder = new Forwarder(context, (request) => serving.callerOf(request));
+  const handlers = peerHandlers(context, roster, newcomer);
+  const ownRoutes = new Set(OWN_ROUTES.map((route) => `${route.method} ${fullPath(route)}`));
+  addRaftRoutes(api, { context, roster, forwarder, interruptJobs });
+
+  return {
+    onRequest(request, response) {
+      const path = request.url?.replace(/\/?(\?.*)?$/, "") ?? "";
+      const method = request.method === "HEAD" ? "GET" : request.method;
+      if (method === "POST" && path.startsWith(PEER_PATH)) void answerPeer(handlers, request, response);
+      else if (ownRoutes.has(`${method} ${path}`)) api.routing(request, response);
+      else {
+        const answerHere = (): void =>
+          path === systemRoutes.ready.path && !raft.answers
+            ? sendRefusal(response, new Refusal("unavailable", whyLeaderless(context)))
+            : api.routing(request, response);
+        forwarder.route(request, response, answerHere).catch(() => response.destroy());
+      }
+    },
+    run(services, signal) {
+      signal.addEventListener(
+        "abort",
+        raft.changes.listen(() => forwarder.endOutdatedStreams()),
+      );
+      return Promise.all([
+        raft.whileLeading((term) => lead([...services, roster], term), signal),
+        keepAnnounced(context, roster, signal),
+        newcomer.resume(),
+      ]);
+    },
+  };
+}
+
+function peerHandlers(context: RaftContext, roster: Roster, newcomer: Newcomer): PeerHandlers {
+  const { raft } = context;
+  function assertMember(secret: string): void {
+    if (!isMemberSecret(context, secret))
+      throw new Refusal("forbidden", "Only a member of this cluster may ask that.");
+  }
+  return {
+    invite: ({ invitation }, localAddress) => newcomer.offer(invitation, localAddress),
+    join: ({ invitation, membership }) => newcomer.join(invitation, membership).then(() => ({})),
+    cancel: ({ invitation }) => newcomer.cancel(invitation).then(() => ({})),
+    async announce({ secret, hub }) {
+      assertMember(secret);
+      await roster.update(hub);
+      return {};
+    },
+    async dismiss({ secret, etcd_id }) {
+      assertMember(secret);
+      if (etcd_id === raft.seat?.membership.etcd_id) raft.leave();
+      return {};
+    },
+  };
+}
