@@ -57,6 +57,7 @@ class Loop {
         const cause = messageOf(error);
         if (cause !== lastFailure && !signal.aborted)
           log.error("A cluster is held up, and will retry", { cluster: work.id, cause });
+        if (!signal.aborted) await work.showFailure(cause);
         lastFailure = cause;
       }
       nextPass.abort();

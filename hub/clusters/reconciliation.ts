@@ -59,6 +59,15 @@ export class Reconciliation {
     if (cluster.deleting) await this.forgetIfEmpty(cluster);
   }
 
+  /** Shows that a pass has failed, unless the store is what fails. */
+  async showFailure(cause: string): Promise<void> {
+    const cluster = this.deps.store.get(clusterRecords, this.id);
+    if (!cluster) return;
+    const others = cluster.conditions.filter(({ type }) => type !== "Ready");
+    const ready = unmet("Ready", `The hub cannot reconcile the cluster: ${printable(cause)}`, true);
+    await this.saveConditions(cluster, [...others, ready]).catch(() => {});
+  }
+
   private async reconcilePools(
     cluster: ClusterRecord,
     isImpatient: boolean,

@@ -118,7 +118,8 @@ function actionOf({ id }: ClusterRecord, step: PlannedStep): { kind: string; par
   const timeout_s = STEP_TIMEOUT_S;
   if (step.action === "run") return { kind: "exec", params: { argv: step.argv, timeout_s } };
   if (step.action === "reboot") return { kind: "reboot", params: { timeout_s } };
-  if (step.action === "hub") return { kind: "cluster", params: { timeout_s: APPLY_TIMEOUT_S } };
+  if (step.action === "hub")
+    return { kind: "cluster", params: { summary: step.description, timeout_s: APPLY_TIMEOUT_S } };
   const { description: summary, manifest } = step;
   return {
     kind: "cluster",

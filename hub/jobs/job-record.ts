@@ -25,8 +25,7 @@ export interface JobRecord {
   end: { at: string; status: JobStatus; counts: Counts; blob_bytes: number } | null;
 }
 
-/** `summary` words a job of a kind that only the hub makes. */
-export type JobParams = { timeout_s: number; summary?: string; [name: string]: unknown };
+export type JobParams = { timeout_s: number; [name: string]: unknown };
 
 /** Committed before the command is sent. It tells later whether the agent can have forgotten it. */
 export interface Dispatch {

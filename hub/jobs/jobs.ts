@@ -258,7 +258,7 @@ export class Jobs {
       id,
       kind,
       status: this.statusOf(job),
-      summary: params && (job.on_hub?.summary ?? params.summary ?? summaryOf({ kind, params } as JobAction)),
+      summary: params && (job.on_hub?.summary ?? summaryOf({ kind, params } as JobAction)),
       params,
       origin: job.origin ?? null,
       rollout,

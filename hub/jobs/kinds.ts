@@ -10,7 +10,11 @@ export const defaultExpiryS = (kind: string): number => (isPowerKind(kind) ? HOU
 
 const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : JSON.stringify(word));
 
-const SUMMARIES: { [Kind in JobKind]: (params: ParamsOf<Kind>) => string } = {
+const SUMMARIES: { [Kind in JobKind]: (params: ParamsOf<Kind>) => string } & {
+  /** Only the hub makes these, and words them itself. */
+  cluster: (params: { summary: string }) => string;
+} = {
+  cluster: ({ summary }) => summary,
   exec: ({ shell, argv = [] }) => shell ?? argv.map(quoted).join(" "),
   script: ({ script, args = [] }) =>
     `Run a script of ${counted(script.trimEnd().split("\n").length, "line")}${args.length > 0 ? ` with ${args.map(quoted).join(" ")}` : ""}`,
