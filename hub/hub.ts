@@ -14,6 +14,7 @@ import { addGpioRoutes } from "./api/routes/gpio.ts";
 import { addJobRoutes } from "./api/routes/jobs.ts";
 import { addNodeTransferRoutes } from "./api/routes/node-transfer.ts";
 import { addNodeRoutes } from "./api/routes/nodes.ts";
+import { addRemoteAccessRoutes } from "./api/routes/remote-access.ts";
 import { addSystemRoutes } from "./api/routes/system.ts";
 import { createApi } from "./api/server.ts";
 import { THE_HUB } from "./auth/audit.ts";
@@ -153,6 +154,7 @@ async function assemble(
   jobs.addCargo("update_agent", agentUpdateCargo(distDir));
   addNodeTransferRoutes(api, { store, audit, views, clock });
   addJobRoutes(api, jobs);
+  addRemoteAccessRoutes(api, { store, links: gateway, audit, clock, log });
   const kubernetes = assembleKubernetes({ settings, store, audit, clock, log });
   const { runtimes } = kubernetes;
   const clusters = assembleClusters({

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import type { Identity } from "../api/contract/access.ts";
 import type { Node } from "../api/contract/nodes.ts";
+import { LOGS_TAB, TERMINAL_TAB } from "./access/tabs.tsx";
 import { Workloads } from "./clusters/entries.ts";
 import { GpioTab } from "./gpio/gpio-tab.tsx";
 import { hasAgent } from "./permissions.ts";
@@ -17,4 +18,6 @@ export interface NodeTab {
 export const NODE_TABS: NodeTab[] = [
   { name: "gpio", label: "GPIO", isOffered: (node) => node.approved && hasAgent(node), Content: GpioTab },
   { name: "workloads", label: "Workloads", isOffered: (node) => node.approved, Content: Workloads },
+  LOGS_TAB,
+  TERMINAL_TAB,
 ];
