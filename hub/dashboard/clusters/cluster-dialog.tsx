@@ -155,6 +155,12 @@ function RowList<Item>({ noun, rows, blank, onChange, edited, children }: RowLis
 function PoolFields({ pool, row, isDeclared }: { pool: Pool; row: number; isDeclared: boolean }): VNode {
   return (
     <>
+      {isDeclared && (
+        <strong>
+          Pool {pool.name}: {pool.instanceType}
+          {pool.controlPlane && ", control plane"}
+        </strong>
+      )}
       <div class="field-row">
         {!isDeclared && (
           <>
@@ -171,14 +177,7 @@ function PoolFields({ pool, row, isDeclared }: { pool: Pool; row: number; isDecl
           placeholder="Any"
         />
       </div>
-      {isDeclared ? (
-        <strong>
-          Pool {pool.name}: {pool.instanceType}
-          {pool.controlPlane && ", control plane"}
-        </strong>
-      ) : (
-        <CheckField label="Control plane" name={`control${row}`} checked={pool.controlPlane} />
-      )}
+      {!isDeclared && <CheckField label="Control plane" name={`control${row}`} checked={pool.controlPlane} />}
     </>
   );
 }

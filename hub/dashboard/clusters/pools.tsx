@@ -1,7 +1,9 @@
 import type { VNode } from "preact";
-import type { Cluster, PoolStatus } from "../../api/contract/clusters.ts";
+import { cores } from "../../api/contract/cluster-words.ts";
+import type { Cluster, ClusterNode, PoolStatus } from "../../api/contract/clusters.ts";
 import { Status } from "../components/status.tsx";
 import { type Columns, Table } from "../components/table.tsx";
+import { formatMemoryQuantity, plural } from "../format.ts";
 import type { State } from "../labels.ts";
 import { readyState } from "./labels.ts";
 
@@ -12,12 +14,16 @@ const LEAVING: Partial<Record<Member["state"], State>> = {
   releasing: { label: "Being cleaned", tone: "info" },
 };
 
-const COLUMNS: Columns<Member> = {
+const columnsWith = (nodes: ClusterNode[]): Columns<Member> => ({
   Member: ({ id, name }) => <a href={`/nodes/${id}`}>{name}</a>,
   Status: ({ state, ready }) => <Status state={LEAVING[state] ?? readyState(ready)} />,
+  Size: ({ name }) => {
+    const capacity = nodes.find((node) => node.name === name)?.capacity;
+    return capacity && `${plural(cores(capacity.cpu), "core")}, ${formatMemoryQuantity(capacity.memory)}`;
+  },
   Note: ({ message }) => message,
   "Last job": ({ jobId }) => jobId && <a href={`/jobs/${jobId}`}>Job {jobId}</a>,
-};
+});
 
 export function Pool({ cluster, pool }: { cluster: Cluster; pool: PoolStatus }): VNode {
   const { name, target, ready, members, skipped } = pool;
@@ -30,12 +36,14 @@ export function Pool({ cluster, pool }: { cluster: Cluster; pool: PoolStatus }):
       ]
     : ["removed"];
   return (
-    <section class="stack" aria-label={`Pool ${name}`}>
+    <section class="stack pool" aria-label={`Pool ${name}`}>
       <div class="section-header">
         <h2>Pool {name}</h2>
         <span class="muted">{[`${ready} of ${target} ready`, ...traits].filter(Boolean).join(" · ")}</span>
       </div>
-      {members.length > 0 && <Table columns={COLUMNS} rows={members} keyOf={({ id }) => id} />}
+      {members.length > 0 && (
+        <Table columns={columnsWith(cluster.status.nodes)} rows={members} keyOf={({ id }) => id} />
+      )}
       {skipped.map((node) => (
         <p key={node.name} class="muted">
           {node.name} was not taken: it {node.reason}.

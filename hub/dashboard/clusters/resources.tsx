@@ -70,7 +70,8 @@ const KUBERNETES_COLUMNS: Columns<ClusterNode> = {
 export function ClusterNodes({ cluster: { status } }: { cluster: Cluster }): VNode | null {
   const offset = NODES_A_PAGE * Math.max(0, (Number.parseInt(useLocation().query.page ?? "", 10) || 1) - 1);
   const data = status.nodes.slice(offset, offset + NODES_A_PAGE);
-  if (status.nodes.length === 0) return null;
+  // The pools list their members, and only Kubernetes has more to say of them.
+  if (status.nodes.length === 0 || (status.pools.length > 0 && !status.kubernetesVersion)) return null;
   return (
     <section class="stack" aria-label="Nodes">
       <h2>Nodes</h2>

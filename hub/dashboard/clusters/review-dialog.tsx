@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import type { Cluster, ClusterPlan, NewCluster } from "../../api/contract/clusters.ts";
 import { type Closable, Dialog } from "../components/dialog.tsx";
 import { Form, type FormValues } from "../components/form.tsx";
@@ -56,8 +56,13 @@ export function ReviewDialog({ title, cluster, read, onClose, children }: Props)
 
 function Plan({ plan: { change, steps, warnings } }: { plan: ClusterPlan }): VNode {
   const touched = new Set(steps.flatMap(({ node }) => node ?? [])).size;
+  const section = useRef<HTMLElement>(null);
+  // It has pushed the buttons down, perhaps out of sight.
+  useEffect(() => {
+    section.current?.closest("form")?.scrollIntoView({ block: "end" });
+  }, []);
   return (
-    <section class="stack" aria-label="Plan" aria-live="polite">
+    <section ref={section} class="stack" aria-label="Plan" aria-live="polite">
       <strong>
         {change === "none"
           ? "Nothing differs from what is declared."

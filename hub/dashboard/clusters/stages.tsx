@@ -13,7 +13,7 @@ import { conditionState } from "./labels.ts";
 
 const STAGES: Record<string, string> = {
   NodePoolsAvailable: "Claim Pis",
-  NodeSetsAvailable: "Prepare them",
+  NodeSetsAvailable: "Prepare",
   SlurmClusterAvailable: "Run Slurm",
   KubernetesAvailable: "Run Kubernetes",
   Ready: "Ready",
@@ -26,10 +26,8 @@ export function Stages({ conditions }: { conditions: Condition[] }): VNode | nul
   const current = stages.find(({ status }) => status !== "True");
   function stateOf(stage: Condition): State {
     if (stage.status === "True") return { label: "Done", tone: "good" };
-    if (stage !== current) return { label: "Waiting", tone: "quiet" };
-    return stage.reason === "Error"
-      ? { label: "Error", tone: "bad" }
-      : { label: "In progress", tone: "info" };
+    if (stage.reason === "Error" && stage.type !== "Ready") return { label: "Error", tone: "bad" };
+    return stage === current ? { label: "In progress", tone: "info" } : { label: "Waiting", tone: "quiet" };
   }
   return (
     <ol class="stages" aria-label="Stages">
