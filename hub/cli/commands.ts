@@ -15,6 +15,7 @@ import { addJobs } from "./commands/jobs.ts";
 import { addNodes } from "./commands/nodes.ts";
 import { addNotifiers } from "./commands/notifiers.ts";
 import { addProvision } from "./commands/provision.ts";
+import { addRaft } from "./commands/raft.ts";
 import { addRestore } from "./commands/restore.ts";
 import { addRun } from "./commands/run.ts";
 import { addRuntimes } from "./commands/runtimes.ts";
@@ -46,6 +47,7 @@ const COMMANDS = [
   addCluster,
   addAlerts,
   addNotifiers,
+  addRaft,
   addSignInLink,
   addUsers,
   addApiToken,

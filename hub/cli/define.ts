@@ -52,6 +52,11 @@ export function withHub<Options = unknown>(
       await action({ hub, out, options: this.opts() as Options, args: this.args });
     } finally {
       out.endProgress();
+      if (hub.sawStaleAnswer)
+        out.note(
+          'This may be out of date: the hub reaches no leader. See "pi-controller raft status".',
+          "warning",
+        );
       hub.close();
     }
   };

@@ -9,6 +9,7 @@ import { AuditPage } from "./pages/audit.tsx";
 import { BackupPage } from "./pages/backup.tsx";
 import { DiscoveryPage } from "./pages/discovery.tsx";
 import { FilesPage } from "./pages/files.tsx";
+import { HubsPage } from "./pages/hubs.tsx";
 import { JobPage } from "./pages/job.tsx";
 import { JobsPage } from "./pages/jobs.tsx";
 import { JoinTokensPage } from "./pages/join-tokens.tsx";
@@ -43,6 +44,7 @@ const ROUTES: Record<string, (id: number) => VNode> = {
   "/clusters": () => <ClustersPage />,
   "/clusters/:id": (id) => <ClusterPage id={id} />,
   "/discovery": () => <DiscoveryPage />,
+  "/hubs": () => <HubsPage />,
   "/account": () => <AccountPage />,
   "/admin/users": () => <UsersPage />,
   "/admin/api-tokens": () => <ApiTokensPage />,

@@ -72,6 +72,7 @@ test("a viewer sees the fleet, but no action, command or admin page", async () =
     "Alerts",
     "Clusters",
     "Discovery",
+    "Hubs",
   ]);
 
   await page.getByRole("link", { name: "porch" }).click();

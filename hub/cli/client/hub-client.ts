@@ -14,6 +14,7 @@ import {
   type ListRouteName,
   MAX_PAGE_SIZE,
   type RouteName,
+  STALE_HEADER,
   type Upload,
 } from "./routes.ts";
 import { Unreachable, unreachable } from "./tls.ts";
@@ -76,6 +77,8 @@ class ConnectFailure extends Error {
 
 /** The public API, typed by its contract. */
 export class HubClient {
+  /** Whether a member of a cluster has answered from its own copy, for want of a leader. */
+  sawStaleAnswer = false;
   private readonly access: HubAccess;
   private readonly agent: Agent;
 
@@ -158,6 +161,7 @@ export class HubClient {
 
   private async send(route: RouteName, input: Input): Promise<IncomingMessage> {
     const response = await this.exchange(route, input);
+    this.sawStaleAnswer ||= STALE_HEADER in response.headers;
     if ((response.statusCode ?? 0) < 300) return response;
     throw await this.refusalOf(response);
   }

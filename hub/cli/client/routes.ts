@@ -9,6 +9,7 @@ import type { jobRoutes } from "../../api/contract/jobs.ts";
 import type { nodeTransferRoutes } from "../../api/contract/node-transfer.ts";
 import type { nodeRoutes } from "../../api/contract/nodes.ts";
 import type { provisioningRoutes } from "../../api/contract/provisioning.ts";
+import type { raftRoutes, STALE_HEADER as staleHeader } from "../../api/contract/raft.ts";
 import type { remoteAccessRoutes } from "../../api/contract/remote-access.ts";
 import type * as contract from "../../api/contract/route.ts";
 import type { runtimeRoutes } from "../../api/contract/runtimes.ts";
@@ -21,6 +22,7 @@ import type { templateRoutes } from "../../api/contract/templates.ts";
 export const API_PREFIX: typeof contract.API_PREFIX = "/api/v1";
 export const MAX_PAGE_SIZE: typeof contract.MAX_PAGE_SIZE = 1000;
 export const MAX_CSV_BYTES: typeof contract.MAX_CSV_BYTES = 8_388_608;
+export const STALE_HEADER: typeof staleHeader = "x-pi-fleet-stale";
 export const ROLES: typeof contract.ROLES = ["viewer", "operator", "admin"];
 
 type Members<Group> = Group[keyof Group];
@@ -35,6 +37,7 @@ type AnyRoute =
   | Members<typeof nodeRoutes>
   | Members<typeof provisioningRoutes>
   | Members<typeof remoteAccessRoutes>
+  | Members<typeof raftRoutes>
   | Members<typeof runtimeRoutes>
   | Members<typeof nodeTransferRoutes>
   | Members<typeof scanRoutes>

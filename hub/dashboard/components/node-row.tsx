@@ -3,12 +3,14 @@ import type { Node } from "../../api/contract/nodes.ts";
 import { PROVISION_STEPS } from "../../api/contract/provision-steps.ts";
 import { percentOf } from "../format.ts";
 import { useIdentity } from "../hooks/use-hub.ts";
+import { useMember, useRaft } from "../hooks/use-raft.tsx";
 import type { Selection } from "../hooks/use-selection.ts";
 import { hasGpio, nodeState, nodeVersion, warningTitle } from "../labels.ts";
 import { awaitsApproval, hasAgent, isOperator, mayApprove } from "../permissions.ts";
 import { Gauge } from "./gauge.tsx";
 import { Icon } from "./icon.tsx";
 import { NodeBadges, NodeIcon, TagLinks } from "./node-badges.tsx";
+import { RoleBadge } from "./raft.tsx";
 import { RelativeTime } from "./relative-time.tsx";
 import { Status } from "./status.tsx";
 
@@ -21,6 +23,9 @@ interface Props {
 }
 
 export function NodeRow({ node, cluster, selection, onApprove, onTest }: Props): VNode {
+  const member = useMember(node);
+  const { status } = useRaft();
+  const isThisHub = member ? member.node_id === status?.node_id : node.is_local;
   const href = `/nodes/${node.id}`;
   return (
     <tr class={selection?.has(node) ? "selected" : undefined}>
@@ -40,7 +45,7 @@ export function NodeRow({ node, cluster, selection, onApprove, onTest }: Props):
           <a class="node-name" href={href} title={node.model}>
             {node.name}
           </a>
-          {node.is_local && <small>this hub</small>}
+          {isThisHub && <small>this hub</small>}
           {node.warnings.map(({ code, message }) => (
             <a key={code} class="badge warn" href={href} title={message}>
               <Icon name="warning" /> {warningTitle(code)}
@@ -58,7 +63,7 @@ export function NodeRow({ node, cluster, selection, onApprove, onTest }: Props):
       </td>
       <Readings node={node} onApprove={onApprove} onTest={onTest} />
       <td class="detail" data-label="Cluster">
-        {cluster}
+        {member ? <RoleBadge member={member} /> : cluster}
       </td>
       <td class="detail" data-label="Version">
         {nodeVersion(node)}
@@ -97,7 +102,7 @@ function Readings({ node, onApprove, onTest }: Pick<Props, "node" | "onApprove" 
     return (
       <td class="no-readings" colSpan={3}>
         {!hasAgent(node) && (node.node_type === "agent" ? "Not enrolled" : "No agent")}
-        {!hasAgent(node) && !node.is_local && isOperator(user) && (
+        {!node.approved && !hasAgent(node) && isOperator(user) && (
           <>
             {" "}
             <button type="button" class="small" onClick={onTest}>

@@ -4,9 +4,11 @@ import type { Identity } from "../../api/contract/access.ts";
 import { followChanges } from "../api/follow-changes.ts";
 import { IdentityContext, useHub } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
+import { RaftProvider } from "../hooks/use-raft.tsx";
 import { useSignalEffect } from "../hooks/use-signal-effect.ts";
 import { SignInPage } from "../pages/sign-in.tsx";
 import { pageAt } from "../routes.tsx";
+import { StaleBanner } from "./raft.tsx";
 import { TopBar } from "./top-bar.tsx";
 import { UnreachableBanner } from "./unreachable-banner.tsx";
 
@@ -56,10 +58,13 @@ function SignedIn({ user }: { user: Identity }): VNode {
 
   return (
     <IdentityContext.Provider value={user}>
-      <TopBar />
-      <main key={path} ref={main} tabIndex={-1}>
-        {pageAt(path, user)}
-      </main>
+      <RaftProvider>
+        <StaleBanner />
+        <TopBar />
+        <main key={path} ref={main} tabIndex={-1}>
+          {pageAt(path, user)}
+        </main>
+      </RaftProvider>
     </IdentityContext.Provider>
   );
 }

@@ -55,6 +55,9 @@ export function TopBar(): VNode {
         <a href="/discovery" aria-current={current("discovery")}>
           Discovery
         </a>
+        <a href="/hubs" aria-current={current("hubs")}>
+          Hubs
+        </a>
         {isAdmin(user) && (
           <a href="/admin/users" aria-current={current("admin")}>
             Admin

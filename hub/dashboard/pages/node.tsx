@@ -14,6 +14,7 @@ import { NodeMetrics } from "../components/node-metrics.tsx";
 import { Notice } from "../components/notice.tsx";
 import { PageHeader } from "../components/page-header.tsx";
 import { ProvisionNotices } from "../components/provision-progress.tsx";
+import { ControllerActions, RoleBadge } from "../components/raft.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
 import { Status } from "../components/status.tsx";
 import { Table } from "../components/table.tsx";
@@ -28,6 +29,7 @@ import { TestConnectionDialog } from "../dialogs/test-connection.tsx";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { useIdentity } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
+import { useMember } from "../hooks/use-raft.tsx";
 import { useItem, useList } from "../hooks/use-resource.ts";
 import { nodeState, warningTitle } from "../labels.ts";
 import { NODE_TABS, type NodeTab } from "../node-tabs.ts";
@@ -103,6 +105,7 @@ function NodeHeader({ node }: { node: Node }): VNode {
   const user = useIdentity();
   const { navigate } = useLocation();
   const [dialog, open] = useDialog();
+  const member = useMember(node);
   const configure = (): void => open((close) => <ConfigureNodeDialog node={node} onClose={close} />);
   const replace = (): void => open((close) => <ReplaceNodeDialog node={node} onClose={close} />);
   const approve = (): void => open((close) => <ApproveDialog nodes={[node]} onClose={close} />);
@@ -118,15 +121,17 @@ function NodeHeader({ node }: { node: Node }): VNode {
           <>
             <Status state={nodeState(node)} />
             <NodeBadges node={node} />
+            {member && <RoleBadge member={member} />}
           </>
         }
       >
-        {mayRemove(user, node) && (
+        <ControllerActions node={node} open={open} />
+        {!member && mayRemove(user, node) && (
           <button type="button" onClick={remove}>
             Remove
           </button>
         )}
-        {mayReplaceWith(user, node) && (
+        {!member && mayReplaceWith(user, node) && (
           <button type="button" onClick={replace}>
             Replace another Pi
           </button>
@@ -146,7 +151,7 @@ function NodeHeader({ node }: { node: Node }): VNode {
             Assign to K8s cluster
           </button>
         )}
-        {PROVISION_TYPES.filter((type) => mayProvision(user, node, type)).map((type) => (
+        {PROVISION_TYPES.filter((type) => !member && mayProvision(user, node, type)).map((type) => (
           <button
             key={type}
             type="button"

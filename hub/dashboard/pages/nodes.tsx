@@ -10,6 +10,7 @@ import { filtersIn, NodeFilters, sortIn } from "../components/node-filters.tsx";
 import { NodeTable } from "../components/node-table.tsx";
 import { PageHeader } from "../components/page-header.tsx";
 import { Pager } from "../components/pager.tsx";
+import { AddHubButton } from "../components/raft.tsx";
 import { AddNodeDialog } from "../dialogs/add-node.tsx";
 import { AddPiDialog } from "../dialogs/add-pi.tsx";
 import { ApproveDialog } from "../dialogs/approve.tsx";
@@ -54,6 +55,7 @@ export function NodesPage(): VNode {
             Add Node Manually
           </button>
         )}
+        <AddHubButton open={open} />
         {isAdmin(user) && (
           <button
             type="button"

@@ -1,0 +1,31 @@
+import { type ComponentChildren, createContext, type VNode } from "preact";
+import { useContext } from "preact/hooks";
+import type { Node } from "../../api/contract/nodes.ts";
+import type { RaftMember, RaftStatus } from "../../api/contract/raft.ts";
+import { useItem, useList } from "./use-resource.ts";
+
+export interface RaftView {
+  /** Undefined until it has loaded. */
+  status?: RaftStatus;
+  members: RaftMember[];
+}
+
+const RaftContext = createContext<RaftView>({ members: [] });
+
+/** Every page must know whether what it shows may be stale, so this is read once for all. */
+export function RaftProvider({ children }: { children: ComponentChildren }): VNode {
+  const status = useItem<RaftStatus>("/raft/status").value;
+  const members = useList<RaftMember>("/raft/members", {}).value?.data ?? [];
+  return <RaftContext.Provider value={{ status, members }}>{children}</RaftContext.Provider>;
+}
+
+export const useRaft = (): RaftView => useContext(RaftContext);
+
+/** Undefined unless there is a cluster, and the node is one of its hubs. */
+export function useMember(node: Node): RaftMember | undefined {
+  const { status, members } = useRaft();
+  return status?.enabled ? members.find(({ id }) => id === node.id) : undefined;
+}
+
+export const roleOf = ({ leader, voter }: RaftMember): string =>
+  leader ? "Leader" : voter ? "Follower" : "Joining";
