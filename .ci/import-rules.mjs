@@ -4,7 +4,7 @@ import { posix } from "node:path";
 const HUB_LAYERS = [
   ["api"],
   ["raft"],
-  ["clusters", "alerts"],
+  ["clusters", "alerts", "health"],
   ["provisioning"],
   ["jobs"],
   ["gateway", "discovery"],

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { setMaxListeners } from "node:events";
 import { dirname } from "node:path";
 import { readHardware } from "../shared/board/hardware.ts";
 import type { Clock } from "../shared/clock.ts";
@@ -54,6 +55,8 @@ export interface AgentDeps {
 /** The composition root. Runs until the signal aborts. A bad setting throws before anything is written. */
 export async function runAgent(deps: AgentDeps, signal: AbortSignal): Promise<void> {
   const { settings, environment, inventoryBundle, service, clock, log } = deps;
+  // Every loop of the agent sleeps on this one signal.
+  setMaxListeners(0, signal);
   const { values, sources } = settings;
   const { data_dir: dataDir, controller_url: hubUrls, sysroot } = values;
 

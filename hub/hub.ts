@@ -42,6 +42,7 @@ import type { ServerSettings, SettingSources } from "./settings.ts";
 import { AUTOMATION_COLLECTIONS, assembleAutomation } from "./start-automation.ts";
 import { assembleClusters } from "./start-clusters.ts";
 import { assembleDiscovery } from "./start-discovery.ts";
+import { assembleHealth, HEALTH_COLLECTIONS } from "./start-health.ts";
 import { assembleKubernetes } from "./start-kubernetes.ts";
 import { assembleProvisioning } from "./start-provisioning.ts";
 import { assembleRaft } from "./start-raft.ts";
@@ -58,6 +59,7 @@ const COLLECTIONS = [
   ...AUTOMATION_COLLECTIONS,
   ...CLUSTER_COLLECTIONS,
   ...ALERT_COLLECTIONS,
+  ...HEALTH_COLLECTIONS,
 ];
 
 export interface HubOptions {
@@ -170,6 +172,7 @@ async function assemble(
   });
   await clusters.open();
   addAlertRoutes(api, alerts);
+  const health = assembleHealth(api, { store, blobs, links: gateway, liveness, views, clock, log });
   addGpioRoutes(api, new Gpio({ store, audit, links: gateway, clock }));
   const port = (): number => serving.port;
   const discovery = assembleDiscovery({
@@ -242,6 +245,7 @@ async function assemble(
       [
         gateway,
         liveness,
+        health,
         discovery,
         jobs,
         templates,

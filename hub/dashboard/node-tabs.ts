@@ -4,6 +4,8 @@ import type { Node } from "../api/contract/nodes.ts";
 import { LOGS_TAB, TERMINAL_TAB } from "./access/tabs.tsx";
 import { Workloads } from "./clusters/entries.ts";
 import { GpioTab } from "./gpio/gpio-tab.tsx";
+import { HealthTab } from "./health/health-tab.tsx";
+import { HistoryTab } from "./health/history-tab.tsx";
 import { hasAgent } from "./permissions.ts";
 
 export interface NodeTab {
@@ -16,6 +18,9 @@ export interface NodeTab {
 
 /** The node page's tabs after the overview, in order. */
 export const NODE_TABS: NodeTab[] = [
+  { name: "health", label: "Health", isOffered: hasAgent, Content: HealthTab },
+  { name: "history", label: "History", isOffered: hasAgent, Content: HistoryTab },
+
   { name: "gpio", label: "GPIO", isOffered: (node) => node.approved && hasAgent(node), Content: GpioTab },
   { name: "workloads", label: "Workloads", isOffered: (node) => node.approved, Content: Workloads },
   LOGS_TAB,

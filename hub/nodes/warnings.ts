@@ -123,7 +123,13 @@ export function checksFrom(warnings: readonly NodeWarning[], vitals: Vitals | nu
     fine: string | null,
   ): HealthCheck => {
     const warning = findFor(code, warnings);
-    if (warning) return { code, title, state: "warning", message: warning.message };
+    if (warning)
+      return {
+        code,
+        title,
+        state: "warning",
+        message: warning.code === code ? warning.message : "It is happening now.",
+      };
     if (fine) return { code, title, state: "ok", message: fine };
     return { code, title, state: "unknown", message: vitals ? whyUnknown : NOT_HEARD };
   };

@@ -26,6 +26,11 @@ beforeAll(async () => {
 const property = (name: string): Promise<string> => unitProperty(pi, "pi-agent", name);
 const FROM_DOWNLOAD = ["/srv/download/node", "/srv/download/dist/pi-agent.cjs"];
 
+async function latestOutage(): Promise<unknown> {
+  const { id } = await hub.api.waitForNode("porch");
+  return (await hub.api.list(`/nodes/${id}/outages`))[0];
+}
+
 test("bad input is refused, and installs nothing", async () => {
   await unpackPrograms(pi, "/srv/download");
   const refusals: [string[], RegExp][] = [
@@ -86,6 +91,21 @@ test("it returns after a reboot", async () => {
   expect((await hub.api.run("porch", "cat /proc/sys/kernel/random/boot_id")).stdout.trim()).toBe(
     await pi.bootId(),
   );
+  await expect.poll(latestOutage).toMatchObject({ cause: "rebooted", clean: true });
+});
+
+test("after a power cut the hub says so, and names the unit that failed at boot", async () => {
+  await pi.shell(`printf '[Unit]\\nBefore=pi-agent.service\\n[Service]\\nType=oneshot\\nExecStart=false\\n[Install]\\nWantedBy=multi-user.target\\n' > /etc/systemd/system/pump.service
+    systemctl enable pump`);
+  await pi.cutPower();
+  await pi.powerOn();
+  await expect.poll(latestOutage).toMatchObject({ cause: "rebooted", clean: false });
+  const failed = expect.objectContaining({
+    code: "failed_units",
+    message: expect.stringContaining("pump.service"),
+  });
+  await hub.api.waitForNode("porch", { warnings: expect.arrayContaining([failed]) });
+  await pi.shell("systemctl disable pump; systemctl reset-failed pump");
 });
 
 test("a healthy agent feeds the watchdog with no child process, and a frozen one is replaced", async () => {

@@ -5,6 +5,7 @@ import type { clusterRoutes } from "../../api/contract/clusters.ts";
 import type { discoveryRoutes } from "../../api/contract/discovery.ts";
 import type { fileRoutes } from "../../api/contract/files.ts";
 import type { gpioRoutes } from "../../api/contract/gpio.ts";
+import type { healthRoutes } from "../../api/contract/health.ts";
 import type { jobRoutes } from "../../api/contract/jobs.ts";
 import type { nodeTransferRoutes } from "../../api/contract/node-transfer.ts";
 import type { nodeRoutes } from "../../api/contract/nodes.ts";
@@ -33,6 +34,7 @@ type AnyRoute =
   | Members<typeof discoveryRoutes>
   | Members<typeof fileRoutes>
   | Members<typeof gpioRoutes>
+  | Members<typeof healthRoutes>
   | Members<typeof jobRoutes>
   | Members<typeof nodeRoutes>
   | Members<typeof provisioningRoutes>

@@ -7,6 +7,7 @@ import { findClusterId } from "../find-nodes.ts";
 import { ago, ifKnown, percent, statusCell } from "../terminal/format.ts";
 import type { Columns } from "../terminal/output.ts";
 import { addNodesAdd } from "./nodes-add.ts";
+import { addNodesHealth } from "./nodes-health.ts";
 import { addNodesRemove } from "./nodes-remove.ts";
 import { addNodesReplace } from "./nodes-replace.ts";
 import { addNodesSet } from "./nodes-set.ts";
@@ -54,6 +55,7 @@ export function addNodes(program: Command): void {
   defineListing(nodes, "list", "List nodes (the default)");
   for (const add of [
     addNodesShow,
+    addNodesHealth,
     addNodesAdd,
     addNodesTest,
     addNodesSet,

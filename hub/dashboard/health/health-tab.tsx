@@ -1,0 +1,114 @@
+import type { VNode } from "preact";
+import type { Sensor } from "../../../shared/protocol/health.ts";
+import type { HealthCheck, NodeHealth, Outage } from "../../api/contract/health.ts";
+import { powerText, sensorText } from "../../api/contract/health-words.ts";
+import type { Node } from "../../api/contract/nodes.ts";
+import { Loaded } from "../components/loaded.tsx";
+import { RelativeTime } from "../components/relative-time.tsx";
+import { Status } from "../components/status.tsx";
+import { type Columns, Table } from "../components/table.tsx";
+import { formatSeconds } from "../format.ts";
+import { useItem, useList } from "../hooks/use-resource.ts";
+import type { State } from "../labels.ts";
+import "./health.css";
+
+/** In the order in which they are listed. */
+const CHECK_STATES: Record<HealthCheck["state"], State> = {
+  warning: { label: "Warning", tone: "warn" },
+  ok: { label: "Fine", tone: "good" },
+  unknown: { label: "Unknown", tone: "quiet" },
+};
+
+const CHECK_COLUMNS: Columns<HealthCheck> = {
+  Check: ({ title }) => <strong class="check-title">{title}</strong>,
+  State: ({ state }) => <Status state={CHECK_STATES[state]} />,
+  Finding: ({ message }) => <Prose text={message} />,
+};
+
+const SENSOR_COLUMNS: Columns<Sensor> = {
+  Sensor: ({ name }) => name,
+  Measures: ({ kind }) => kind,
+  Reading: (sensor) => <span class={sensor.value === null ? "absent" : undefined}>{sensorText(sensor)}</span>,
+};
+
+const OUTAGE_COLUMNS: Columns<Outage> = {
+  Began: ({ started_at }) => <RelativeTime time={started_at} />,
+  Lasted: ({ started_at, ended_at }) =>
+    ended_at && formatSeconds(Math.max(0, Date.parse(ended_at) - Date.parse(started_at)) / 1000),
+  Cause: ({ summary, explanation }) => (
+    <span class="prose">
+      <strong>{summary}.</strong> <Prose text={explanation} />
+    </span>
+  ),
+  "Last power": ({ last_readings }) => powerText(last_readings.undervoltage),
+  "Last signal": ({ last_readings: { wifi_signal_dbm: dbm } }) => (dbm === null ? "unknown" : `${dbm} dBm`),
+};
+
+export function HealthTab({ node }: { node: Node }): VNode {
+  const health = useItem<NodeHealth>(`/nodes/${node.id}/health`);
+  const outages = useList<Outage>(`/nodes/${node.id}/outages`, {});
+  const worstFirst = (checks: HealthCheck[]): HealthCheck[] =>
+    Object.keys(CHECK_STATES).flatMap((state) => checks.filter((check) => check.state === state));
+  return (
+    <>
+      <Loaded resource={health}>
+        {({ checks, sensors }) => (
+          <>
+            <Listing
+              title="Checks"
+              columns={CHECK_COLUMNS}
+              rows={worstFirst(checks)}
+              keyOf={({ code }) => code}
+            />
+            <Listing
+              title="Sensors"
+              columns={SENSOR_COLUMNS}
+              rows={sensors ?? []}
+              keyOf={({ name }) => name}
+              whenEmpty={
+                sensors ? "Its kernel exposes no hwmon or 1-Wire sensor." : "Unknown until its agent reports."
+              }
+            />
+          </>
+        )}
+      </Loaded>
+      <Loaded resource={outages}>
+        {({ data }) => (
+          <Listing
+            title="Outages"
+            columns={OUTAGE_COLUMNS}
+            rows={data}
+            keyOf={({ started_at, ended_at }) => `${started_at} ${ended_at}`}
+            whenEmpty="None has been recorded."
+          />
+        )}
+      </Loaded>
+    </>
+  );
+}
+
+interface ListingProps<Row> {
+  title: string;
+  columns: Columns<Row>;
+  rows: Row[];
+  keyOf(row: Row): string;
+  whenEmpty?: string;
+}
+
+function Listing<Row>({ title, whenEmpty, ...table }: ListingProps<Row>): VNode {
+  return (
+    <section class="stack" aria-label={title}>
+      <h2>{title}</h2>
+      {table.rows.length > 0 ? <Table {...table} /> : <p class="muted">{whenEmpty}</p>}
+    </section>
+  );
+}
+
+/** Shows what stands between backquotes as code. */
+function Prose({ text }: { text: string }): VNode {
+  return (
+    <span class="prose">
+      {text.split("`").map((part, index) => (index % 2 ? <code key={part}>{part}</code> : part))}
+    </span>
+  );
+}
