@@ -3,13 +3,12 @@ import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import type { Job, JobResult } from "../../hub/api/contract/jobs.ts";
 import { runToEnd } from "../support/child.ts";
-import { HUB_BUNDLE, type Hub, startHub } from "../support/programs.ts";
+import { HUB_BUNDLE, type Hub } from "../support/programs.ts";
 import { scratchDir, suiteScope } from "../support/scope.ts";
 import type { Host } from "./harness/host.ts";
-import { installAgent, unitProperty } from "./harness/installed.ts";
-import { Lab } from "./harness/lab.ts";
+import { hubAndInstalledPorch, unitProperty } from "./harness/installed.ts";
 import { requires } from "./harness/requires.ts";
-import { SystemdHost, systemdHosts } from "./harness/systemd-host.ts";
+import { type SystemdHost, systemdHosts } from "./harness/systemd-host.ts";
 
 requires(systemdHosts);
 
@@ -20,13 +19,7 @@ let pi: SystemdHost;
 
 beforeAll(async () => {
   if (systemdHosts()) return;
-  const lab = await Lab.create(scope);
-  desk = await lab.addHost("desk", { mac: "02:00:00:00:00:01" });
-  [hub, pi] = await Promise.all([
-    startHub({ on: desk, scope, args: ["--no-mdns"] }),
-    SystemdHost.boot(lab, "porch"),
-  ]);
-  await installAgent(pi, hub);
+  ({ desk, hub, pi } = await hubAndInstalledPorch(scope));
 });
 
 const start = (kind: string, params: object): Promise<Job> =>

@@ -1,8 +1,11 @@
 import { join } from "node:path";
 import { expect } from "vitest";
 import { HubClient } from "../../support/hub-client.ts";
-import { CHECKOUT, type Hub } from "../../support/programs.ts";
-import type { SystemdHost } from "./systemd-host.ts";
+import { CHECKOUT, type Hub, startHub } from "../../support/programs.ts";
+import type { Scope } from "../../support/scope.ts";
+import type { Host } from "./host.ts";
+import { Lab } from "./lab.ts";
+import { SystemdHost } from "./systemd-host.ts";
 
 /** Puts the built programs and this machine's Node in `dir`, as an unpacked download would. */
 export async function unpackPrograms(host: SystemdHost, dir: string): Promise<void> {
@@ -20,6 +23,18 @@ export async function installAgent(host: SystemdHost, hub: Hub, ...args: string[
     'cd /root/download; umask 077; ./node dist/pi-agent.cjs install --token-file token "$@"; rm -r "$PWD"';
   expect(await host.shell(script, "--controller-url", hub.url, ...args)).toMatch(/is installed and running/);
   await hub.api.waitForNode(host.name);
+}
+
+/** A hub on the host `desk`, and the systemd host `porch` with its agent installed. */
+export async function hubAndInstalledPorch(scope: Scope): Promise<{ desk: Host; hub: Hub; pi: SystemdHost }> {
+  const lab = await Lab.create(scope);
+  const desk = await lab.addHost("desk", { mac: "02:00:00:00:00:01" });
+  const [hub, pi] = await Promise.all([
+    startHub({ on: desk, scope, args: ["--no-mdns"] }),
+    SystemdHost.boot(lab, "porch"),
+  ]);
+  await installAgent(pi, hub);
+  return { desk, hub, pi };
 }
 
 /** The admin's client for a hub that is installed on `host`. */
