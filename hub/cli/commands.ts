@@ -12,6 +12,7 @@ import { addGpio } from "./commands/gpio.ts";
 import { addImage } from "./commands/image.ts";
 import { addJobKinds } from "./commands/job-kinds.ts";
 import { addJobs } from "./commands/jobs.ts";
+import { addLogs } from "./commands/logs.ts";
 import { addNodes } from "./commands/nodes.ts";
 import { addNotifiers } from "./commands/notifiers.ts";
 import { addProvision } from "./commands/provision.ts";
@@ -22,6 +23,7 @@ import { addRuntimes } from "./commands/runtimes.ts";
 import { addScan } from "./commands/scan.ts";
 import { addSchedules } from "./commands/schedules.ts";
 import { addSignInLink } from "./commands/sign-in-link.ts";
+import { addSsh } from "./commands/ssh.ts";
 import { addTemplates } from "./commands/templates.ts";
 import { addToken } from "./commands/token.ts";
 import { addTrust } from "./commands/trust.ts";
@@ -38,6 +40,8 @@ const COMMANDS = [
   addProvision,
   addRuntimes,
   addRun,
+  addSsh,
+  addLogs,
   addJobKinds,
   addFiles,
   addGpio,
