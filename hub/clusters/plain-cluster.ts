@@ -18,7 +18,7 @@ export interface Member {
 export function memberOf(node: NodeRecord): Member {
   return {
     name: node.name,
-    role: node.role === "master" ? "control-plane" : "worker",
+    role: (node.claim?.control_plane ?? node.role === "master") ? "control-plane" : "worker",
     ready: node.status === "ready",
     maintenance: node.maintenance,
     cores: node.cpu_cores ?? 0,

@@ -1,13 +1,13 @@
 import { expect, test } from "vitest";
-import { Cluster, type Condition } from "../../hub/api/contract/clusters.ts";
-import { clusterRecords } from "../../hub/clusters/cluster-record.ts";
-import { Clusters } from "../../hub/clusters/clusters.ts";
-import { memoryQuantity } from "../../hub/clusters/quantity.ts";
-import type { NodeRecord } from "../../hub/nodes/node-record.ts";
-import { aborted } from "../../shared/clock.ts";
-import type { Hardware } from "../../shared/hardware.ts";
-import { JobBench } from "../support/job-bench.ts";
-import { thisTest } from "../support/scope.ts";
+import { Cluster, type Condition } from "../../../hub/api/contract/clusters.ts";
+import { clusterRecords } from "../../../hub/clusters/cluster-record.ts";
+import { Clusters } from "../../../hub/clusters/clusters.ts";
+import { memoryQuantity } from "../../../hub/clusters/quantity.ts";
+import type { NodeRecord } from "../../../hub/nodes/node-record.ts";
+import { aborted } from "../../../shared/clock.ts";
+import type { Hardware } from "../../../shared/hardware.ts";
+import { JobBench } from "../../support/job-bench.ts";
+import { thisTest } from "../../support/scope.ts";
 
 const GI = 1024 ** 3;
 const board = (cpu_cores: number, memory_bytes: number): Partial<NodeRecord> => ({
