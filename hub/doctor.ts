@@ -18,6 +18,7 @@ import {
   checkService,
   checkTools,
   listenError,
+  needsSudo,
   portFault,
   type Tool,
 } from "../shared/doctor/system.ts";
@@ -42,6 +43,8 @@ const TOOLS: Tool[] = [
 
 /** Looks at this machine as the home of a hub, running or not. It changes nothing. */
 export async function examineHub(settings: ServerSettings, sources: SettingSources): Promise<Finding[]> {
+  const refusal = needsSudo("pi-controller", sources.data_dir !== undefined);
+  if (refusal) return refusal;
   const { data_dir: dataDir } = settings;
   const paths = dataPaths(dataDir);
   const running = await runningHub(dataDir);

@@ -1,13 +1,23 @@
 import { join } from "node:path";
 import { readHardware } from "../../shared/board/hardware.ts";
 import { checkDataDir, checkDiskSpace } from "../../shared/doctor/data-dir.ts";
-import { examine, exitCodeOf, note, ok, type Result, report, warning } from "../../shared/doctor/finding.ts";
+import {
+  examine,
+  exitCodeOf,
+  type Finding,
+  note,
+  ok,
+  type Result,
+  report,
+  warning,
+} from "../../shared/doctor/finding.ts";
 import { checkMulticast } from "../../shared/doctor/multicast.ts";
 import {
   checkClock,
   checkService,
   checkTools,
   listenError,
+  needsSudo,
   portFault,
   type Tool,
 } from "../../shared/doctor/system.ts";
@@ -37,6 +47,14 @@ interface Network {
 
 /** The entry of a bundle of its own, which a running agent never loads. It changes nothing. */
 export async function runDoctor(settings: AgentSettings, network: Network, asJson: boolean): Promise<number> {
+  const findings =
+    needsSudo("pi-agent", settings.sources.data_dir !== undefined) ?? (await examineAgent(settings, network));
+  if (asJson) console.log(JSON.stringify(findings, null, 2));
+  else report(findings, (line) => console.log(printable(line)));
+  return exitCodeOf(findings);
+}
+
+async function examineAgent(settings: AgentSettings, network: Network): Promise<Finding[]> {
   const { values } = settings;
   const file = new IdentityFile(values.data_dir, createLogger("error", "text"));
   const reading = file.read().then(({ record }) => record);
@@ -49,7 +67,7 @@ export async function runDoctor(settings: AgentSettings, network: Network, asJso
     peer: "hub",
     otherwise: "An agent that has --controller-url needs no multicast.",
   });
-  const findings = await examine({
+  return examine({
     service: () => checkService("pi-agent"),
     permissions: () => checkPermissions(settings, identity),
     disk: () => checkDiskSpace(values.data_dir, WANTED_MIB),
@@ -68,9 +86,6 @@ export async function runDoctor(settings: AgentSettings, network: Network, asJso
     },
     tools: () => checkTools(toolsFor(settings), process.env.PATH),
   });
-  if (asJson) console.log(JSON.stringify(findings, null, 2));
-  else report(findings, (line) => console.log(printable(line)));
-  return exitCodeOf(findings);
 }
 
 function checkPermissions({ values }: AgentSettings, identity: IdentityRecord | null): Result[] {

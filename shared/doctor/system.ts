@@ -6,7 +6,7 @@ import { EARLIEST_REAL_TIME_MS } from "../clock.ts";
 import { codeOf } from "../errors.ts";
 import { layoutOf, type Program } from "../install/layout.ts";
 import { runTool, systemctl } from "../install/system.ts";
-import { failed, note, ok, type Result, warning } from "./finding.ts";
+import { type Finding, failed, note, ok, type Result, warning } from "./finding.ts";
 
 export const SET_THE_CLOCK = 'Run "sudo timedatectl set-ntp true", and let this machine reach a time server.';
 
@@ -23,6 +23,13 @@ export async function checkClock(nowMs: number): Promise<Result> {
   if (synchronised.trim() === "no")
     return warning(`It is ${time}, but no time server has confirmed it.`, SET_THE_CLOCK);
   return ok(`It is ${time}. Whether a time server keeps it is unknown.`);
+}
+
+/** Without root, the defaults would describe this user's empty directory, and the service's port as taken. */
+export function needsSudo(program: Program, isDataDirGiven: boolean): Finding[] | null {
+  if (isDataDirGiven || process.geteuid?.() === 0 || !existsSync(layoutOf(program).unitFile)) return null;
+  const remedy = `Run "sudo ${program} doctor", or give --data-dir to look at another.`;
+  return [{ check: "permissions", ...failed(`Only root can look at the installed ${program}.`, remedy) }];
 }
 
 /** Nothing, unless the program is installed as a service. */

@@ -51,6 +51,15 @@ test("the hub and its agent are one node, which root commands through the CLI", 
   expect((await pi.run(["su", "pi", "-c", "pi-controller nodes"])).stderr).toContain("use sudo");
 });
 
+test("both doctors find the installation sound, and ask for sudo", async () => {
+  for (const program of ["pi-controller", "pi-agent"]) {
+    expect(await pi.shell('"$1" doctor --no-mdns', program)).toMatch(/^ok +service .*Found no faults/ms);
+    expect((await pi.run(["su", "pi", "-c", `${program} doctor`])).stdout).toContain(
+      `sudo ${program} doctor`,
+    );
+  }
+});
+
 test("the hub is unprivileged and sandboxed, and its unit is clean", async () => {
   const pid = await unitProperty(pi, "pi-controller", "MainPID");
   expect(await pi.shell('stat -c %U "/proc/$1"; grep -E "^(CapBnd|NoNewPrivs)" "/proc/$1/status"', pid)).toBe(

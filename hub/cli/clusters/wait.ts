@@ -79,8 +79,9 @@ function narrator(out: Output): (cluster: Cluster) => void {
     const stages = status.conditions.filter(
       ({ type, observedGeneration }) => type !== "Ready" && observedGeneration === generation,
     );
+    const isLeaving = status.phase === "Deleting";
     const lines = [
-      ...stages.map(
+      ...(isLeaving ? [] : stages).map(
         ({ type, status, reason, message }) =>
           `${type}: ${status}${reason === "Error" ? ", Error" : ""}. ${message}`,
       ),
