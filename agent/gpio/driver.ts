@@ -31,7 +31,7 @@ export interface Monitor {
 export interface PinDriver {
   /** Changes no line. Rejects, with the reason, on a machine without GPIO. */
   lines(): Promise<Line[]>;
-  /** Tries harder than `lines` for one free line, and still leaves its direction alone. */
+  /** Reads one usable line, claiming it if need be, and still leaves its direction alone. */
   sample(bcm: number, line: Line): Promise<Line>;
   /** The output outlives this process. */
   drive(bcm: number, value: Level): Promise<void>;

@@ -1,4 +1,4 @@
-import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { codeOf, messageOf } from "../../shared/errors.ts";
 import type { Level, Pull } from "../../shared/gpio.ts";
 import type { Logger } from "../../shared/log.ts";
@@ -21,9 +21,11 @@ interface Entries {
   led: [path: string, text: string][];
 }
 
+const EMPTY = JSON.stringify({ pulses: {}, pulls: {}, holders: {}, led: [] } satisfies Entries);
+
 /** What the next agent process must know of the pins. It lives in /run, so a reboot clears it with them. */
 export class Ledger {
-  readonly entries: Entries = { pulses: {}, pulls: {}, holders: {}, led: [] };
+  readonly entries: Entries = JSON.parse(EMPTY);
 
   /** Without a path it is kept in memory. */
   constructor(
@@ -47,8 +49,12 @@ export class Ledger {
     const after = JSON.stringify(entries);
     if (!path || after === before) return;
     try {
-      writeFileSync(`${path}.tmp`, after, { mode: 0o600 });
-      renameSync(`${path}.tmp`, path);
+      // With no file, the next agent need not load the GPIO code.
+      if (after === EMPTY) rmSync(path, { force: true });
+      else {
+        writeFileSync(`${path}.tmp`, after, { mode: 0o600 });
+        renameSync(`${path}.tmp`, path);
+      }
     } catch (error) {
       this.log.warn("Cannot save the GPIO state, so a pulse would outlast a crash of the agent", {
         path,

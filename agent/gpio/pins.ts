@@ -67,8 +67,10 @@ export class Pins {
       if (watch) await this.stopMonitor(watch);
       try {
         signal.throwIfAborted();
-        await this.apply(bcm, before, change);
-        const after = await this.usableLine(bcm);
+        const direction =
+          change.direction ?? (change.value === undefined ? (before.direction ?? "in") : "out");
+        await this.apply(bcm, before, { ...change, direction });
+        const after = await this.deps.driver.sample(bcm, { direction, value: null, heldBy: null });
         if (watch && after.value !== null && after.value !== before.value) this.announce(watch, after.value);
         return this.stateOf(bcm, after);
       } finally {
@@ -107,9 +109,8 @@ export class Pins {
 
   private async apply(bcm: number, line: Line, change: PinChange): Promise<void> {
     const { driver, ledger } = this.deps;
-    const { pull, pulse_ms: ms } = change;
+    const { direction, pull, pulse_ms: ms } = change;
     const wasOutput = line.direction === "out";
-    const direction = change.direction ?? (change.value !== undefined || wasOutput ? "out" : "in");
     const release = async (): Promise<void> => {
       await driver.release(bcm, pull);
       if (pull) ledger.update(({ pulls }) => Object.assign(pulls, { [bcm]: pull }));

@@ -1,3 +1,5 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import type { AuditEntry } from "../../hub/api/contract/access.ts";
 import { SimulatedPi } from "../simulator/simulated-pi.ts";
@@ -113,4 +115,18 @@ test("a real agent says that it has no GPIO, or that its owner rules it out", as
     const pins = new PinsClient(hub.api, (await hub.api.waitForNode(name)).id);
     await expect(pins.write(17, { value: 1 })).rejects.toThrow(reason);
   }
+});
+
+test("an agent that is stopped during Identify restores the LED", async () => {
+  const sysroot = makeBoard();
+  const led = join(sysroot, "sys/class/leds/ACT");
+  mkdirSync(led, { recursive: true });
+  writeFileSync(join(led, "trigger"), "none [mmc0] timer\n");
+  const agent = await enrolAgent(hub, { name: "rack", sysroot });
+  await hub.api.data("POST", `/nodes/${(await hub.api.waitForNode("rack")).id}/identify`, {
+    duration_s: 600,
+  });
+  expect(readFileSync(join(led, "trigger"), "utf8")).toBe("none");
+  await agent.process.stop();
+  expect(readFileSync(join(led, "trigger"), "utf8")).toBe("mmc0");
 });

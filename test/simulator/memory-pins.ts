@@ -48,8 +48,8 @@ export class MemoryPins implements PinDriver {
     return structuredClone(this.all);
   }
 
-  async sample(_bcm: number, line: Line): Promise<Line> {
-    return line;
+  async sample(bcm: number, line: Line): Promise<Line> {
+    return { ...line, ...this.all[bcm] };
   }
 
   async drive(bcm: number, value: Level): Promise<void> {

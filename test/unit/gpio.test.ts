@@ -4,7 +4,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
 import { findChip } from "../../agent/gpio/kernel/chip.ts";
 import { parseEdge, parseLines } from "../../agent/gpio/kernel/libgpiod.ts";
-import { readMuxOwners, readPinctrl } from "../../agent/gpio/kernel/pinctrl.ts";
+import { MuxOwners, readPinctrl } from "../../agent/gpio/kernel/pinctrl.ts";
 import { BoardLed } from "../../agent/gpio/led.ts";
 import { Ledger } from "../../agent/gpio/ledger.ts";
 import { type PinLimits, Pins } from "../../agent/gpio/pins.ts";
@@ -215,9 +215,10 @@ describe("the kernel", () => {
       4: { alternative: null, value: null },
       5: { alternative: null, value: 1 },
     });
-    expect(readMuxOwners(root, join(root, "gpio")).size).toBe(0);
+    const owners = new MuxOwners(root);
+    expect(owners.read(join(root, "gpio")).size).toBe(0);
     symlinkSync("../../drivers/uart-pl011", join(root, "sys/bus/platform/devices/serial/driver"));
-    expect(Object.fromEntries(readMuxOwners(root, join(root, "gpio")))).toEqual({
+    expect(Object.fromEntries(owners.read(join(root, "gpio")))).toEqual({
       8: "uart-pl011",
       9: "uart-pl011",
     });

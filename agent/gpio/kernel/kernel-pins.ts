@@ -6,7 +6,7 @@ import type { PinLimits } from "../pins.ts";
 import { type Chip, findChip } from "./chip.ts";
 import type { Holders } from "./holders.ts";
 import { INSTALL_TOOLS, type Libgpiod } from "./libgpiod.ts";
-import { readMuxOwners, readPinctrl } from "./pinctrl.ts";
+import { MuxOwners, readPinctrl } from "./pinctrl.ts";
 
 const POLL_MS = 20;
 
@@ -21,16 +21,19 @@ export interface KernelPinsDeps {
 /** Real pins: sysfs for outputs where the kernel has it, and libgpiod's tools for all the rest. */
 export class KernelPins implements PinDriver {
   private chip: Chip | undefined;
+  private readonly muxOwners: MuxOwners;
   /** The levels of lines that gpiomon holds, which nothing else may be able to read. */
   private readonly watchedLevels = new Map<number, Level | null>();
 
-  constructor(private readonly deps: KernelPinsDeps) {}
+  constructor(private readonly deps: KernelPinsDeps) {
+    this.muxOwners = new MuxOwners(deps.sysroot);
+  }
 
   async lines(): Promise<Line[]> {
     const { sysroot, holders, limits } = this.deps;
     const { label, lineCount, deviceTreeNode, sysfs, tools, claims } = await this.survey();
     const pinctrl = readPinctrl(sysroot, label);
-    const owners = readMuxOwners(sysroot, deviceTreeNode);
+    const owners = this.muxOwners.read(deviceTreeNode);
     const length = Math.min(HIGHEST_BCM + 1, lineCount ?? claims.length);
     const lines = Array.from({ length }, (_, bcm): Line => {
       const [claim, seen, owner, holder] = [claims[bcm], pinctrl.get(bcm), owners.get(bcm), holders.of(bcm)];
@@ -65,7 +68,9 @@ export class KernelPins implements PinDriver {
 
   async sample(bcm: number, line: Line): Promise<Line> {
     const { sysfs, tools } = await this.knownChip();
-    if (this.deps.holders.of(bcm) || this.deps.sysroot !== "/") return line;
+    const [exported, holder] = [sysfs?.line(bcm), this.deps.holders.of(bcm)];
+    if (exported) return exported;
+    if (holder || this.deps.sysroot !== "/") return { ...line, value: holder?.drives ?? line.value };
     return explained(bcm, async () => {
       if (tools && line.direction === "in") return { ...line, value: (await tools.get([bcm]))[0] ?? null };
       if (!sysfs) return line;

@@ -4,6 +4,8 @@ import { readBytes, readText } from "../../../shared/board/system-files.ts";
 import type { Direction, Level } from "../../../shared/gpio.ts";
 import { entriesOf, linkTarget } from "./directories.ts";
 
+const BUSES = ["platform", "amba", "i2c", "spi"];
+
 export interface PinctrlLine {
   direction: Direction | null;
   value: Level | null;
@@ -36,23 +38,42 @@ export function readPinctrl(sysroot: string, label: string): Map<number, Pinctrl
  * The pins that the device tree gives to a running driver, such as I2C's, with that driver's name.
  * A Pi's kernel lets anyone claim them as GPIO all the same, which cuts the bus off until a reboot.
  */
-export function readMuxOwners(sysroot: string, controllerNode: string): Map<number, string> {
-  const groups = new Map(
-    entriesOf(controllerNode).map((name) => [cellsOf(join(controllerNode, name, "phandle"))[0], name]),
-  );
-  const owners = new Map<number, string>();
-  for (const bus of ["platform", "amba", "i2c", "spi"]) {
-    const devices = join(sysroot, "sys/bus", bus, "devices");
-    for (const device of entriesOf(devices).map((name) => join(devices, name))) {
-      for (const phandle of cellsOf(join(device, "of_node/pinctrl-0"))) {
-        const [group, driver] = [groups.get(phandle), basename(linkTarget(join(device, "driver")) ?? "")];
-        // The controller's own groups only set defaults.
-        if (!group || !driver || driver.startsWith("pinctrl")) continue;
-        for (const bcm of pinsOf(join(controllerNode, group))) owners.set(bcm, driver);
-      }
+export class MuxOwners {
+  /** Reading the tree is slow, and a device's pins never change. Its driver may come and go. */
+  private readonly pinsByDevice = new Map<string, number[]>();
+
+  constructor(private readonly sysroot: string) {}
+
+  read(controllerNode: string): Map<number, string> {
+    const owners = new Map<number, string>();
+    const devices = new Set(
+      BUSES.map((bus) => join(this.sysroot, "sys/bus", bus, "devices")).flatMap((bus) =>
+        entriesOf(bus).map((name) => `${bus}/${name}`),
+      ),
+    );
+    // An overlay may be loaded again, with other pins.
+    for (const device of this.pinsByDevice.keys()) if (!devices.has(device)) this.pinsByDevice.delete(device);
+    let groups: Map<number | undefined, string> | undefined;
+    const pinsOfGroup = (phandle: number): number[] => {
+      groups ??= groupsOf(controllerNode);
+      const group = groups.get(phandle);
+      return group ? pinsOf(group) : [];
+    };
+    for (const device of devices) {
+      const pins =
+        this.pinsByDevice.get(device) ?? cellsOf(`${device}/of_node/pinctrl-0`).flatMap(pinsOfGroup);
+      this.pinsByDevice.set(device, pins);
+      const driver = pins.length > 0 && basename(linkTarget(`${device}/driver`) ?? "");
+      // The controller's own groups only set defaults.
+      if (driver && !driver.startsWith("pinctrl")) for (const bcm of pins) owners.set(bcm, driver);
     }
+    return owners;
   }
-  return owners;
+}
+
+function groupsOf(controllerNode: string): Map<number | undefined, string> {
+  const groups = entriesOf(controllerNode).map((name) => `${controllerNode}/${name}`);
+  return new Map(groups.map((group) => [cellsOf(`${group}/phandle`)[0], group]));
 }
 
 /** A group lists numbers or names, itself or in its children. */

@@ -126,7 +126,8 @@ async function watch(call: Invocation<{ edge: (typeof EDGES)[number]; count?: nu
       out.note(`Watching ${labelOf(data)} by ${data.method}. It is ${data.value ?? "unknown"}.`);
     if (name !== "edge") continue;
     const missed = data.missed > 0 ? ` (after ${data.missed} that were missed)` : "";
-    out.line(out.wantsJson ? JSON.stringify(data) : `${data.time}  ${data.edge}${missed}`);
+    if (out.wantsJson) out.jsonLine(data);
+    else out.line(`${data.time}  ${data.edge}${missed}`);
     if (++seen === options.count) return;
   }
   throw new Error("The hub has ended the watch.");

@@ -8,7 +8,7 @@ export const levelWord = (value: Pin["value"]): string =>
   value === null ? "unknown" : value ? "high" : "low";
 
 function stateWords(pin: Pin): string {
-  if (pin.refusal) return pin.held_by ? "in use" : "reserved";
+  if (pin.refusal) return pin.held_by ? "taken" : "reserved";
   return [pin.direction, levelWord(pin.value), pin.pulse_left_ms !== null && "pulse"]
     .filter(Boolean)
     .join(" ");

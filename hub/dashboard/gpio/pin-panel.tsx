@@ -76,12 +76,10 @@ function PinControls({ path }: { path: string }): VNode {
   );
   return (
     <>
-      <div class="actions">
+      <div class="pin-buttons">
         {button("Set high", { value: 1 })}
         {button("Set low", { value: 0 })}
         {button("Make input", { direction: "in" })}
-      </div>
-      <div class="actions">
         {PULLS.map((pull) =>
           button(pull === "none" ? "Input, no pull" : `Input, pull ${pull}`, { direction: "in", pull }),
         )}
