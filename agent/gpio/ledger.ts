@@ -6,7 +6,8 @@ import type { Logger } from "../../shared/log.ts";
 /** A run of gpioset or gpiomon that holds a line. */
 export interface Holder {
   pid: number;
-  args: string[];
+  /** Tells it from a later process with the same id. */
+  startedAt: string;
   /** What gpioset drives. Null for gpiomon. */
   drives: Level | null;
 }

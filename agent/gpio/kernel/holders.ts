@@ -56,7 +56,7 @@ export class Holders {
     const holder = this.deps.ledger.entries.holders[bcm];
     if (holder && isRunning(holder)) {
       process.kill(holder.pid, "SIGKILL");
-      await this.until(`Process ${holder.pid} does not let go of BCM ${bcm}.`, () => hasExited(holder.pid));
+      await this.until(`Process ${holder.pid} does not let go of BCM ${bcm}.`, () => !isRunning(holder));
     }
     this.deps.ledger.update(({ holders }) => delete holders[bcm]);
   }
@@ -86,8 +86,9 @@ export class Holders {
       hasFailed = true;
     });
     const { pid } = child;
-    if (pid)
-      this.deps.ledger.update(({ holders }) => Object.assign(holders, { [bcm]: { pid, args, drives } }));
+    const startedAt = pid && startOf(pid);
+    if (startedAt)
+      this.deps.ledger.update(({ holders }) => Object.assign(holders, { [bcm]: { pid, startedAt, drives } }));
     try {
       await this.until(`${tool} did not take BCM ${bcm} in time.`, () => {
         if (hasFailed) throw new Error(complaint || `${tool} ended at once.`);
@@ -122,11 +123,14 @@ export class Holders {
   }
 }
 
-/** The arguments are compared too, since the id may belong to another process by now. */
-const isRunning = ({ pid, args }: Holder): boolean =>
-  readText(`/proc/${pid}/cmdline`).endsWith(`\0${args.join("\0")}\0`);
+/** In clock ticks since boot. Null once the process has ended. */
+function startOf(pid: number): string | null {
+  const stat = readText(`/proc/${pid}/stat`);
+  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  return fields[0] === "Z" ? null : (fields[19] ?? null);
+}
 
-const hasExited = (pid: number): boolean => !/\) [^Z]/.test(readText(`/proc/${pid}/stat`));
+const isRunning = ({ pid, startedAt }: Holder): boolean => startOf(pid) === startedAt;
 
 /** The kernel gives a process a descriptor of this kind once its request for a line is granted. */
 function holdsLine(pid: number): boolean {
