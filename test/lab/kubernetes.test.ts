@@ -89,7 +89,8 @@ async function declare(name: string, kubeconfig: string): Promise<Cluster["statu
 
 const condition = ({ conditions }: Cluster["status"], wanted: string) =>
   conditions.find(({ type }) => type === wanted);
-const kubectlJson = async (...args: string[]) => JSON.parse(await server.kubectl([...args, "--output=json"]));
+const kubectlJson = async (...args: string[]) =>
+  JSON.parse(await server.kubectl.run([...args, "--output=json"]));
 const kubectlCount = async (...args: string[]): Promise<number> =>
   (await kubectlJson("get", ...args)).items.length;
 
@@ -129,20 +130,20 @@ test("a real kubelet's node is as kubectl shows it", async () => {
 
 test("sums, counts, add-ons and the platform agree with Kubernetes", async () => {
   const homes = new Set(PODS.map(({ metadata }) => metadata.namespace ?? ""));
-  await server.apply([
+  await server.kubectl.apply([
     PERSONA_TYPE,
     ...[...homes, ...CROWD, "leaving"].map(namespaceObject),
     ...NODES,
     ...PODS,
   ]);
-  await server.apply(PODS, "status");
-  await server.kubectl(["delete", "namespace", "leaving", "--wait=false"]);
-  await server.kubectl(["wait", "crd/applicationpersonas.dorgu.io", "--for=condition=Established"]);
+  await server.kubectl.apply(PODS, "status");
+  await server.kubectl.run(["delete", "namespace", "leaving", "--wait=false"]);
+  await server.kubectl.run(["wait", "crd/applicationpersonas.dorgu.io", "--for=condition=Established"]);
   const persona = (namespace: string, name: string) => ({
     ...{ apiVersion: "dorgu.io/v1", kind: "ApplicationPersona" },
     metadata: { namespace, name },
   });
-  await server.apply([persona("default", "a"), persona("default", "b"), persona("argocd", "c")]);
+  await server.kubectl.apply([persona("default", "a"), persona("default", "b"), persona("argocd", "c")]);
 
   const status = await refresh("lab");
   expect(status).toMatchObject({
@@ -199,7 +200,7 @@ test("sums, counts, add-ons and the platform agree with Kubernetes", async () =>
 });
 
 test("a Pi's workloads are its own pods", async () => {
-  await server.apply([podObject("default/camera", "camera:1", { node: "porch" })]);
+  await server.kubectl.apply([podObject("default/camera", "camera:1", { node: "porch" })]);
   await enrolAgent(hub, { on: porch.network, scope });
   const { id } = await hub.api.waitForNode("porch");
   const workloads = await hub.api.list<Workload>(`/nodes/${id}/workloads`);
@@ -224,8 +225,16 @@ test("what is forbidden is unknown, and the documented role lacks nothing", asyn
   });
 
   const role = parse(readFileSync("docs/kubernetes.md", "utf8").match(/apiVersion: rbac[^`]+/)?.[0] ?? "");
-  await server.apply([{ ...role, rules: [{ apiGroups: [""], resources: ["nodes"], verbs: ["list"] }] }]);
-  await server.kubectl(["create", "clusterrolebinding", "guest", "--clusterrole=pi-fleet", "--user=guest"]);
+  await server.kubectl.apply([
+    { ...role, rules: [{ apiGroups: [""], resources: ["nodes"], verbs: ["list"] }] },
+  ]);
+  await server.kubectl.run([
+    "create",
+    "clusterrolebinding",
+    "guest",
+    "--clusterrole=pi-fleet",
+    "--user=guest",
+  ]);
   await expect.poll(async () => (await refresh("guest")).phase).toBe("Ready");
   const partial = await refresh("guest");
   expect(partial).toMatchObject({
@@ -239,7 +248,7 @@ test("what is forbidden is unknown, and the documented role lacks nothing", asyn
     message: expect.stringMatching(/pods.*forbidden/),
   });
 
-  await server.apply([role]);
+  await server.kubectl.apply([role]);
   const { addons, namespaces, applicationCount, resourceSummary } = await refresh("lab");
   await expect
     .poll(() => refresh("guest"))
@@ -257,7 +266,7 @@ test("a kubeconfig in the hub's settings runs its program, and one from the API 
 });
 
 test("a node that is not ready degrades it, and a dead API server changes only Discovered", async () => {
-  await server.apply([nodeObject("shed", { ready: "Unknown" })]);
+  await server.kubectl.apply([nodeObject("shed", { ready: "Unknown" })]);
   const before = await refresh("lab");
   expect(before.phase).toBe("Degraded");
   expect(condition(before, "Healthy")).toMatchObject({

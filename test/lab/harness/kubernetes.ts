@@ -19,6 +19,32 @@ export const kubernetes: Requirement = () =>
     ? null
     : "needs Kubernetes (test/lab/harness/fetch-kubernetes.sh)");
 
+/** The real kubectl on a host, with the file `kubeconfig` in `dir`. */
+export class Kubectl {
+  constructor(
+    private readonly host: Host,
+    readonly dir: string,
+  ) {}
+
+  run(args: string[], input = ""): Promise<string> {
+    const { host, dir } = this;
+    const argv = [kubernetesProgram("kubectl"), "--kubeconfig=kubeconfig", "--cache-dir=cache", ...args];
+    return mustRun(argv, { on: host, scope: host.scope, cwd: dir, input });
+  }
+
+  /** Creates or changes objects. With `status`, it writes their status in place of the rest. */
+  async apply(items: object[], part?: "status"): Promise<void> {
+    const args = [
+      "apply",
+      "--server-side",
+      "--validate=false",
+      "--filename=-",
+      ...(part ? ["--subresource=status"] : []),
+    ];
+    await this.run(args, JSON.stringify({ apiVersion: "v1", kind: "List", items }));
+  }
+}
+
 /** `admin` may do anything. `guest` may do what a test binds to it. */
 type User = "admin" | "guest";
 
@@ -26,6 +52,7 @@ type User = "admin" | "guest";
 export class ApiServer {
   private process: Child | undefined;
   private readonly dir: string;
+  readonly kubectl: Kubectl;
   readonly tokens: Record<User, string> = {
     admin: randomBytes(16).toString("hex"),
     guest: randomBytes(16).toString("hex"),
@@ -36,6 +63,7 @@ export class ApiServer {
     readonly certificate: Certificate,
   ) {
     this.dir = scratchDir(host.scope);
+    this.kubectl = new Kubectl(host, this.dir);
   }
 
   static async boot(host: Host): Promise<ApiServer> {
@@ -97,24 +125,6 @@ export class ApiServer {
     await this.process?.kill();
   }
 
-  kubectl(args: string[], input = ""): Promise<string> {
-    const { host, dir } = this;
-    const argv = [kubernetesProgram("kubectl"), "--kubeconfig=kubeconfig", "--cache-dir=cache", ...args];
-    return mustRun(argv, { on: host, scope: host.scope, cwd: dir, input });
-  }
-
-  /** Creates or changes objects. With `status`, it writes their status in place of the rest. */
-  async apply(items: object[], part?: "status"): Promise<void> {
-    const args = [
-      "apply",
-      "--server-side",
-      "--validate=false",
-      "--filename=-",
-      ...(part ? ["--subresource=status"] : []),
-    ];
-    await this.kubectl(args, JSON.stringify({ apiVersion: "v1", kind: "List", items }));
-  }
-
   /** Has Kubernetes's own arithmetic say whether each quantity is the sum of its terms, and throws if not. */
   async checkSums(equations: [sum: string, terms: string[]][]): Promise<void> {
     const rules = equations.map(([sum, terms]) => ({
@@ -133,7 +143,7 @@ export class ApiServer {
         versions: [{ name: "v1", served: true, storage: true, schema }],
       },
     };
-    await this.kubectl(
+    await this.kubectl.run(
       ["create", "--dry-run=server", "--validate=false", "--filename=-"],
       JSON.stringify(type),
     );
@@ -175,5 +185,5 @@ export async function startKubelet(host: SystemdHost, server: ApiServer): Promis
     host.address,
   );
   for (const state of ["create", "condition=Ready"])
-    await server.kubectl(["wait", `node/${host.name}`, `--for=${state}`, "--timeout=90s"]);
+    await server.kubectl.run(["wait", `node/${host.name}`, `--for=${state}`, "--timeout=90s"]);
 }

@@ -1,0 +1,20 @@
+import { expect, test, vi } from "vitest";
+import { ApiError, type KubeClient } from "../../../hub/clusters/kubernetes/client.ts";
+import { DRAIN_PATIENCE_MS, evictPods } from "../../../hub/clusters/kubernetes/drain.ts";
+import { Pod } from "../../../hub/clusters/kubernetes/objects.ts";
+import { podObject } from "../../support/kubernetes-objects.ts";
+import { SteppedClock } from "../../support/stepped-clock.ts";
+
+test("a pod that its budget never lets go fails the drain by name, and is never deleted", async () => {
+  const pods = [podObject("shop/till", "till:1"), podObject("shop/done", "job:1", { phase: "Succeeded" })];
+  const send = vi.fn().mockRejectedValue(new ApiError("It would violate the budget.", 429));
+  const client = { list: async () => Pod.array().parse(pods), send } as unknown as KubeClient;
+  const clock = new SteppedClock();
+  const failure = evictPods(client, "porch", clock, new AbortController().signal).catch((error) => error);
+
+  await expect.poll(() => clock.pending).toHaveLength(1);
+  await clock.advance(DRAIN_PATIENCE_MS);
+  expect((await failure).message).toMatch(/^porch still has 1 pod: shop\/till\. /);
+  const calls = new Set(send.mock.calls.map(([method, path]) => `${method} ${path}`));
+  expect([...calls]).toEqual(["POST /api/v1/namespaces/shop/pods/till/eviction"]);
+});
