@@ -4,14 +4,18 @@ import { createServer as createHttpsServer, Server as HttpsServer } from "node:h
 import type { AddressInfo, Socket } from "node:net";
 import { codeOf, messageOf, UsageError } from "../shared/errors.ts";
 import type { Logger } from "../shared/log.ts";
+import { UnreadAnswers } from "./api/unread-answers.ts";
 import { isApiUpgrade, routeUpgrade } from "./api/upgrade.ts";
 import type { Certificates } from "./certificates.ts";
+import { Crowd } from "./gateway/crowd.ts";
 import type { Upgrades } from "./gateway/upgrades.ts";
 import { PEER_SERVER_NAME } from "./raft/peer-messages.ts";
 import type { ServerSettings } from "./settings.ts";
 
 // A whole fleet may dial at once. The kernel lowers this to its own limit.
 const BACKLOG = 4096;
+/** On each port, from their first packet on. An agent's stops counting when it asks for its link. */
+export const MAX_HTTP_CONNECTIONS = 4096;
 const TIMEOUTS = { headersTimeout: 30_000, requestTimeout: 120_000, keepAliveTimeout: 65_000 };
 
 interface ListenerDeps {
@@ -25,6 +29,7 @@ interface ListenerDeps {
 export class Listeners {
   private readonly servers: HttpServer[] = [];
   private readonly sockets = new Set<Socket>();
+  private readonly unread = new UnreadAnswers();
 
   constructor(private readonly deps: ListenerDeps) {}
 
@@ -72,18 +77,30 @@ export class Listeners {
     function forget(this: Socket): void {
       sockets.delete(this);
     }
-    server.on("connection", (socket) => sockets.add(socket.on("close", forget)));
-    server.on("request", onRequest);
-    server.on("upgrade", (request, socket, head) =>
-      isApiUpgrade(request)
-        ? routeUpgrade(request, socket, head, onRequest)
-        : upgrades.handle(
-            request,
-            socket,
-            head,
-            server instanceof HttpsServer && certificates().presentsFleetCertificate,
-          ),
-    );
+    const clients = new Crowd(MAX_HTTP_CONNECTIONS);
+    /** By peer, since an upgrade comes with the TLS socket and not with the one beneath it. */
+    const places = new Map<string, () => void>();
+    function leave(this: Socket): void {
+      places.get(peerOf(this))?.();
+      places.delete(peerOf(this));
+    }
+    server.on("connection", (socket: Socket) => {
+      const free = clients.admit(socket, socket.remoteAddress ?? "");
+      if (!free) return void socket.destroy();
+      places.set(peerOf(socket), free);
+      sockets.add(socket.on("close", forget).on("close", leave));
+    });
+    const serve: RequestListener = (request, response) => {
+      if (this.unread.admit(request, response)) onRequest(request, response);
+    };
+    server.on("request", serve);
+    server.on("upgrade", (request, socket, head) => {
+      if (isApiUpgrade(request)) return routeUpgrade(request, socket, head, serve);
+      // From here on it counts towards the gateway's limits.
+      leave.call(request.socket);
+      const underFleetCertificate = server instanceof HttpsServer && certificates().presentsFleetCertificate;
+      upgrades.handle(request, socket, head, underFleetCertificate);
+    });
     try {
       await once(server.listen({ host, port, backlog: BACKLOG }), "listening");
     } catch (error) {
@@ -94,6 +111,8 @@ export class Listeners {
     return (server.address() as AddressInfo).port;
   }
 }
+
+const peerOf = ({ remoteAddress, remotePort }: Socket): string => `${remoteAddress} ${remotePort}`;
 
 function listenFault(error: unknown, host: string, port: number, flag: string): string {
   if (codeOf(error) === "EADDRINUSE")

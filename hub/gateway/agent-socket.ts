@@ -27,6 +27,8 @@ export class AgentSocket {
   /** Whether the agent is approved. Until then it gets tight limits and no streams. */
   trusted = false;
   open = true;
+  /** Frees its place among the anonymous sockets. */
+  onWelcome: (() => void) | null = null;
   /**
    * The gateway's ticks since the last message. Counting ticks, rather than time, means that a hub
    * that was itself held up does not take its agents for silent.

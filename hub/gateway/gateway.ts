@@ -70,11 +70,6 @@ export class Gateway implements AgentLinks {
 
   constructor(private readonly deps: GatewayDeps) {}
 
-  /** Sockets that have not proven a key yet. */
-  get anonymousCount(): number {
-    return this.sockets.size - this.sessionsByKey.size;
-  }
-
   linkTo(nodeId: number): AgentLink | undefined {
     return this.links.get(nodeId);
   }
@@ -87,8 +82,9 @@ export class Gateway implements AgentLinks {
   }
 
   /** Takes a WebSocket that runs inside a TLS session under the fleet's certificate. */
-  accept(ws: WebSocket, tls: TLSSocket, remoteAddress: string): void {
+  accept(ws: WebSocket, tls: TLSSocket, remoteAddress: string, onWelcome: () => void): void {
     const socket = new AgentSocket(ws, tls, remoteAddress, this.handler);
+    socket.onWelcome = onWelcome;
     this.sockets.set(socket, "greeted");
     socket.send({
       type: "greeting",
@@ -266,6 +262,8 @@ export class Gateway implements AgentLinks {
   private welcome(session: Session, node: NodeRecord): void {
     const { socket, node: earlier } = session;
     session.node = node;
+    socket.onWelcome?.();
+    socket.onWelcome = null;
     if (earlier && JSON.stringify(welcomeFor(earlier)) === JSON.stringify(welcomeFor(node))) return;
     socket.quietTicks = 0;
     socket.send(welcomeFor(node));

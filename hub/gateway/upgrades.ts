@@ -4,9 +4,10 @@ import { type SecureContext, TLSSocket } from "node:tls";
 import { type ServerOptions, type WebSocket, WebSocketServer } from "ws";
 import { LINK_PATH, MAX_AGENT_FRAME_BYTES, TUNNEL_PATH } from "../../shared/protocol/constants.ts";
 import { MAX_TUNNEL_FRAME_BYTES, tunnelStream } from "../../shared/protocol/tunnel.ts";
+import { Crowd } from "./crowd.ts";
 import type { Gateway } from "./gateway.ts";
 
-const MAX_ANONYMOUS_SOCKETS = 2000;
+export const MAX_ANONYMOUS_SOCKETS = 2000;
 const TUNNEL_HANDSHAKE_MS = 30_000;
 
 interface UpgradeDeps {
@@ -16,20 +17,28 @@ interface UpgradeDeps {
   addressOf: (request: IncomingMessage) => string;
 }
 
+interface Stranger {
+  address: string;
+  /** Gives up its place among the anonymous sockets. */
+  free(): void;
+}
+
 /** Turns HTTP upgrades into agent sockets: directly, or through a tunnel that carries the pinned TLS session. */
 export class Upgrades {
   private readonly links = webSocketServer({ maxPayload: MAX_AGENT_FRAME_BYTES });
   private readonly tunnels = webSocketServer({ maxPayload: MAX_TUNNEL_FRAME_BYTES, autoPong: false });
+  /** Sockets that the gateway has not welcomed yet. */
+  private readonly anonymous = new Crowd(MAX_ANONYMOUS_SOCKETS);
   /** Tunnels whose inner session has not asked for the link yet. */
-  private readonly opening = new Map<Duplex, { address: string; deadline: NodeJS.Timeout }>();
+  private readonly opening = new Map<Duplex, { stranger: Stranger; deadline: NodeJS.Timeout }>();
   /** Never listens. It reads the one request that comes out of each tunnel. */
   private readonly inner = createServer((request) => request.socket.destroy());
 
   constructor(private readonly deps: UpgradeDeps) {
     this.inner.on("upgrade", (request, socket, head) => {
-      const address = this.opening.get(socket)?.address;
+      const stranger = this.opening.get(socket)?.stranger;
       this.opened(socket);
-      if (address !== undefined && request.url === LINK_PATH) this.openLink(request, socket, head, address);
+      if (stranger && request.url === LINK_PATH) this.openLink(request, socket, head, stranger);
       else decline(socket, "404 Not Found");
     });
   }
@@ -39,29 +48,37 @@ export class Upgrades {
     socket.on("error", () => {});
     const address = this.deps.addressOf(request);
     // Only browsers send an Origin, and no page has any business here.
-    if (request.headers.origin) decline(socket, "403 Forbidden");
-    else if (this.deps.gateway.anonymousCount + this.opening.size >= MAX_ANONYMOUS_SOCKETS)
-      decline(socket, "503 Service Unavailable");
+    if (request.headers.origin) {
+      decline(socket, "403 Forbidden");
+      return;
+    }
+    const free = this.anonymous.admit(socket, address);
+    if (!free) decline(socket, "503 Service Unavailable");
     else if (request.url === LINK_PATH && underFleetCertificate)
-      this.openLink(request, socket, head, address);
+      this.openLink(request, socket, head, { address, free });
     else if (request.url === TUNNEL_PATH)
-      this.tunnels.handleUpgrade(request, socket, head, (ws) => this.openTunnel(ws, address));
+      this.tunnels.handleUpgrade(request, socket, head, (ws) => this.openTunnel(ws, { address, free }));
     else decline(socket, "404 Not Found");
   }
 
-  private openLink(request: IncomingMessage, socket: Duplex, head: Buffer, address: string): void {
+  private openLink(
+    request: IncomingMessage,
+    socket: Duplex,
+    head: Buffer,
+    { address, free }: Stranger,
+  ): void {
     this.links.handleUpgrade(request, socket, head, (ws) =>
-      this.deps.gateway.accept(ws, socket as TLSSocket, address),
+      this.deps.gateway.accept(ws, socket as TLSSocket, address, free),
     );
   }
 
-  private openTunnel(ws: WebSocket, address: string): void {
+  private openTunnel(ws: WebSocket, stranger: Stranger): void {
     // Anyone may open a tunnel, and the pongs of a peer that never reads would pile up.
     ws.on("ping", (data) => ws.bufferedAmount < MAX_TUNNEL_FRAME_BYTES && ws.pong(data));
     const stream = tunnelStream(ws);
     const tls = new TLSSocket(stream, { isServer: true, secureContext: this.deps.fleetContext() });
     const deadline = setTimeout(() => stream.destroy(), TUNNEL_HANDSHAKE_MS).unref();
-    this.opening.set(tls, { address, deadline });
+    this.opening.set(tls, { stranger, deadline });
     tls.on("error", () => stream.destroy());
     tls.once("close", () => stream.destroy());
     stream.once("close", () => {

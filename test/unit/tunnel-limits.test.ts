@@ -16,7 +16,7 @@ const PAYLOAD = Buffer.alloc(125);
 const FRAME_BYTES = PAYLOAD.length + 6;
 
 test("a tunnel answers pings, but keeps no pile of pongs for a peer that does not read", async () => {
-  const gateway = { anonymousCount: 0 } as Gateway;
+  const gateway = {} as Gateway;
   const upgrades = new Upgrades({ gateway, fleetContext: createSecureContext, addressOf: () => "" });
   // A Unix socket, since the kernel would buffer megabytes of TCP.
   const path = join(scratchDir(), "hub.sock");
