@@ -1,11 +1,13 @@
-import { closeSync, openSync, readSync, statSync } from "node:fs";
+import { closeSync, existsSync, openSync, readSync, statSync, truncateSync } from "node:fs";
 import { codeOf, messageOf, UsageError } from "../../shared/errors.ts";
+import type { DataPaths } from "../data-dir.ts";
 import { isDiskFault } from "./disk-faults.ts";
 import { APPLICATION_ID, MIGRATIONS, migrate } from "./migrations.ts";
 import { Sqlite } from "./sqlite.ts";
 
 const MAGIC = "SQLite format 3\0";
-const RESTORE = "Restore a backup with `pi-controller restore FILE --force`, which keeps this file aside.";
+export const RESTORE =
+  "Restore a backup with `pi-controller restore FILE --force`, which keeps this file aside.";
 
 /** Opens or creates the hub's database. One that is foreign, damaged or newer is refused untouched. */
 export function openDatabase(path: string, migrations = MIGRATIONS): Sqlite {
@@ -26,6 +28,14 @@ export function openDatabase(path: string, migrations = MIGRATIONS): Sqlite {
     db.close();
     throw error;
   }
+}
+
+/** A card that loses power can leave a file empty. Taking that for a first start would found another fleet. */
+export function assertNotEmptied({ database, fleetCertificate }: DataPaths): void {
+  if (statSync(database, { throwIfNoEntry: false })?.size !== 0 || !existsSync(fleetCertificate)) return;
+  throw new UsageError(
+    `${database} is empty, though a hub has run here. ${RESTORE} Or delete it to start a new fleet, in which every Pi must be enrolled again.`,
+  );
 }
 
 /** Reads the header as plain bytes: merely opening a file in SQLite may write to it. */
@@ -65,6 +75,8 @@ function checkVersion(path: string, version: number, knownVersion: number): void
 
 /** Holds the data directory until released. The kernel frees the lock however the process ends. */
 export function lockDataDir(lockPath: string, dataDir: string): () => void {
+  // It never has content, but SQLite would refuse what a failing card has put there.
+  if (statSync(lockPath, { throwIfNoEntry: false })?.size) truncateSync(lockPath);
   const lock = new Sqlite(lockPath);
   try {
     lock.exec("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE");

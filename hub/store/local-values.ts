@@ -1,4 +1,5 @@
 import type { Sqlite } from "./sqlite.ts";
+import { asBytes, type StoredText, textOf } from "./stored-text.ts";
 
 /** What ties a hub to a Raft cluster. A restore drops them, so a restored hub is alone. */
 export const RAFT_VALUES = ["raft_membership", "raft_revision", "raft_joining", "pairing_code"] as const;
@@ -15,7 +16,9 @@ export class LocalValues {
   constructor(private readonly db: Sqlite) {}
 
   get(name: LocalName): string | undefined {
-    return this.db.get<{ value: string }>("SELECT value FROM local_values WHERE name = ?", [name])?.value;
+    const sql = `SELECT ${asBytes("value")} FROM local_values WHERE name = ?`;
+    const row = this.db.get<{ value_bytes: StoredText }>(sql, [name]);
+    return row && textOf(row.value_bytes);
   }
 
   set(name: LocalName, value: string): void {

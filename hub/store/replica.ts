@@ -4,6 +4,7 @@ import { type Change, type Collection, type Key, versionOf } from "./collection.
 import { Layer } from "./overlay.ts";
 import { RecordSet } from "./record-set.ts";
 import type { Sqlite } from "./sqlite.ts";
+import { asBytes, jsonOf, type StoredText, textOf } from "./stored-text.ts";
 import { counters } from "./transaction.ts";
 
 export interface KeyRange {
@@ -13,9 +14,11 @@ export interface KeyRange {
   offset?: number;
 }
 
-type Row = { key: string; version: number; body: string };
+type Row = { version: number; body_bytes: StoredText };
+type KeyedRow = Row & { key_bytes: StoredText };
 type Listener = (after: unknown, before: unknown, key: string) => void;
 
+const ROW = `version, ${asBytes("body")}`;
 const IN_RANGE = "FROM records WHERE collection = ? AND key >= ? AND key < ?";
 const bounds = (name: string, prefix = ""): string[] => [name, prefix, `${prefix}\u{10ffff}`];
 
@@ -39,15 +42,16 @@ export class Replica extends Layer {
       if (collection.kept === "disk") continue;
       const set = new RecordSet(collection);
       // Shorter keys first, so that numeric ids load in order.
-      const sql = "SELECT key, version, body FROM records WHERE collection = ? ORDER BY length(key), key";
-      for (const row of this.db.all<Row>(sql, [collection.name])) set.set(row.key, decode(collection, row));
+      const sql = `SELECT ${asBytes("key")}, ${ROW} FROM records WHERE collection = ? ORDER BY length(key), key`;
+      for (const row of this.db.all<KeyedRow>(sql, [collection.name]))
+        set.set(textOf(row.key_bytes), decode(collection, row));
       this.resident.set(collection, set);
     }
   }
 
   get<T>(collection: Collection<T>, key: Key): T | undefined {
     if (collection.kept === "memory") return this.setOf(collection).records.get(String(key)) as T | undefined;
-    const sql = "SELECT key, version, body FROM records WHERE collection = ? AND key = ?";
+    const sql = `SELECT ${ROW} FROM records WHERE collection = ? AND key = ?`;
     const row = this.db.get<Row>(sql, [collection.name, String(key)]);
     return row && decode(collection, row);
   }
@@ -65,7 +69,7 @@ export class Replica extends Layer {
   }
 
   range<T>(collection: Collection<T>, { prefix, descending, limit = -1, offset = 0 }: KeyRange): T[] {
-    const sql = `SELECT key, version, body ${IN_RANGE} ORDER BY key ${descending ? "DESC" : "ASC"} LIMIT ? OFFSET ?`;
+    const sql = `SELECT ${ROW} ${IN_RANGE} ORDER BY key ${descending ? "DESC" : "ASC"} LIMIT ? OFFSET ?`;
     return this.db
       .all<Row>(sql, [...bounds(collection.name, prefix), limit, offset])
       .map((row) => decode(collection, row));
@@ -95,12 +99,13 @@ export class Replica extends Layer {
 
   /** Every record as it is stored, also of collections that this version does not know. */
   *everyRecord(): Generator<Change> {
-    const sql = "SELECT * FROM records WHERE (collection, key) > (?, ?) ORDER BY collection, key LIMIT 500";
+    const sql = `SELECT ${asBytes("collection", "key")}, ${ROW} FROM records WHERE (collection, key) > (?, ?) ORDER BY collection, key LIMIT 500`;
     for (let after = ["", ""]; ; ) {
-      const rows = this.db.all<Row & { collection: string }>(sql, after);
+      const rows = this.db.all<KeyedRow & { collection_bytes: StoredText }>(sql, after);
       if (rows.length === 0) return;
-      for (const { collection, key, version, body } of rows) {
-        yield { collection, key, version, value: JSON.parse(body) };
+      for (const row of rows) {
+        const [collection, key] = [textOf(row.collection_bytes), textOf(row.key_bytes)];
+        yield { collection, key, version: row.version, value: jsonOf(row.body_bytes) };
         after = [collection, key];
       }
     }
@@ -189,7 +194,7 @@ export class Replica extends Layer {
 }
 
 const decode = <T>(collection: Collection<T>, row: Row): T =>
-  upgrade(collection, row.version, JSON.parse(row.body));
+  upgrade(collection, row.version, jsonOf(row.body_bytes));
 
 function upgrade<T>(collection: Collection<T>, version: number, value: unknown): T {
   if (version > versionOf(collection)) {

@@ -4,7 +4,7 @@ import type { Logger } from "../../shared/log.ts";
 import { dataPaths } from "../data-dir.ts";
 import { Blobs } from "./blobs.ts";
 import type { Collection } from "./collection.ts";
-import { lockDataDir, openDatabase } from "./database-file.ts";
+import { assertNotEmptied, lockDataDir, openDatabase } from "./database-file.ts";
 import { LocalValues } from "./local-values.ts";
 import { Replica } from "./replica.ts";
 import type { Sqlite } from "./sqlite.ts";
@@ -50,6 +50,7 @@ export function openStorage(
     unlock();
   };
   try {
+    assertNotEmptied(paths);
     db = openDatabase(paths.database);
     const replica = new Replica(db, collections, (error) =>
       log.error("A store listener failed", { error: messageOf(error) }),
