@@ -18,6 +18,8 @@ interface FleetTrust {
 }
 
 export const fleetTrust: Collection<FleetTrust> = { name: "trust", kept: "memory" };
+/** Every greeting carries them all. One that outgrew its frame would lock the whole fleet out. */
+export const MAX_TRUST_UPDATES = 150;
 const FLEET = "fleet";
 const FLEET_KEY = "fleet_key";
 
@@ -60,7 +62,9 @@ export class Authority {
     await this.deps.store.transact((tx) => {
       const before = tx.get(fleetTrust, FLEET);
       const updates = before
-        ? [...before.updates, signTrustUpdate(createPrivateKey(fleetKeyIn(tx)), fingerprint)]
+        ? [...before.updates, signTrustUpdate(createPrivateKey(fleetKeyIn(tx)), fingerprint)].slice(
+            -MAX_TRUST_UPDATES,
+          )
         : [];
       tx.put(secrets, FLEET_KEY, { value: key });
       tx.put(fleetTrust, FLEET, { certificate, fingerprint, updates });
