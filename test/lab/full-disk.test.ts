@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { mustRun, runToEnd } from "../support/child.ts";
-import { enrolAgent, HUB_BUNDLE, type Hub, startHub } from "../support/programs.ts";
+import { HubClient } from "../support/hub-client.ts";
+import { AGENT_BUNDLE, enrolAgent, HUB_BUNDLE, type Hub, startHub } from "../support/programs.ts";
 import { program, requires } from "./harness/requires.ts";
 
 requires(program("prlimit", "util-linux"));
@@ -81,4 +82,23 @@ test("a backup that has no room says so", async () => {
   await limitFiles(hub, 1_500_000);
   const { stderr } = await hub.cli("backup", `${hub.dataDir}/fleet.db`);
   expect(stderr).toMatch(/cannot write the backup.*free space/);
+});
+
+test("an agent with a full disk obeys, follows a new fleet key, and is the same node after a restart", async () => {
+  const hub = await startHub();
+  // The journal's second place, in /run, is just as full.
+  const command = ["prlimit", "--fsize=0:", process.execPath, AGENT_BUNDLE];
+  const roomy = await enrolAgent(hub);
+  const { id } = await hub.api.waitForNode("pi");
+  await hub.api.run("pi", "true");
+  await mustRun(["prlimit", "--pid", String(roomy.process.pid), "--fsize=0:"]);
+  expect(await hub.api.run("pi", "echo full")).toMatchObject({ stdout: "full\n" });
+  await hub.api.data("POST", "/trust/rotate");
+
+  await roomy.process.kill();
+  const api = HubClient.forDataDir(hub.dataDir, { url: hub.url });
+  await api.waitForNode("pi", { status: "not_ready" });
+  await roomy.restart({ command, token: undefined });
+  await api.waitForNode("pi", { id, status: "ready" });
+  expect(await api.run("pi", "echo still")).toMatchObject({ stdout: "still\n" });
 });
