@@ -2,6 +2,7 @@ import { aborted, systemClock } from "../shared/clock.ts";
 import { messageOf } from "../shared/errors.ts";
 import { createLogger } from "../shared/log.ts";
 import { ServiceManager } from "../shared/service-manager.ts";
+import { rememberingJumps } from "./clock-jumps.ts";
 import { startHub } from "./hub.ts";
 import { runLocalAgent } from "./local-agent.ts";
 import type { ServerSettings, SettingSources } from "./settings.ts";
@@ -22,7 +23,8 @@ export async function runHub({ settings, sources, distDir }: RunOptions): Promis
   // A log reader that has gone away must not take the fleet's hub with it.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
-  const hub = await startHub({ settings, sources, distDir, log }).catch((error) => {
+  const clock = rememberingJumps(systemClock, log);
+  const hub = await startHub({ settings, sources, distDir, log, clock }).catch((error) => {
     if (!isDiskFault(error)) throw error;
     throw new Error(`The hub cannot write to ${settings.data_dir}: ${messageOf(error)}. ${CHECK_DISK}`);
   });

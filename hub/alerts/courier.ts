@@ -1,4 +1,4 @@
-import { type Clock, every, timestamp } from "../../shared/clock.ts";
+import { ageMs, type Clock, every, timestamp } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { Logger } from "../../shared/log.ts";
 import type { Store } from "../store/store.ts";
@@ -94,7 +94,7 @@ export class Courier {
   private afterFailure(notifier: NotifierRecord, last_error: string): NotifierRecord {
     const { store, clock } = this.deps;
     const isTooOld = (id: number): boolean =>
-      clock.now() - Date.parse(store.get(notices, id)?.created_at ?? "") > GIVE_UP_MS;
+      ageMs(clock, store.get(notices, id)?.created_at ?? "") > GIVE_UP_MS;
     let { cursor } = notifier;
     while (isTooOld(cursor + 1)) cursor++;
     const retryS = Math.min(MAX_RETRY_S, FIRST_RETRY_S * 2 ** notifier.failures);

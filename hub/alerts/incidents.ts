@@ -1,4 +1,4 @@
-import { type Clock, timestamp } from "../../shared/clock.ts";
+import { ageMs, type Clock, timestamp } from "../../shared/clock.ts";
 import type { Logger } from "../../shared/log.ts";
 import { printable } from "../../shared/text.ts";
 import type { AlertState } from "../api/contract/alert-words.ts";
@@ -86,10 +86,7 @@ export class Incidents {
       const surplus = store.count(pastIncidents) - MAX_PAST_INCIDENTS;
       const old = store
         .range(pastIncidents, { limit: MAX_TRANSACTION_RECORDS })
-        .filter(
-          ({ resolved_at }, index) =>
-            index < surplus || clock.now() - Date.parse(resolved_at ?? "") > KEEP_MS,
-        );
+        .filter(({ resolved_at }, index) => index < surplus || ageMs(clock, resolved_at ?? "") > KEEP_MS);
       if (old.length === 0) return;
       await store.transact((tx) => {
         for (const { id } of old) tx.delete(pastIncidents, sortableKey(id));

@@ -8,7 +8,7 @@ import type { Store } from "../store/store.ts";
 import type { Transaction } from "../store/transaction.ts";
 import { type Actor, type Audit, actorLabel } from "./audit.ts";
 import type { Authority } from "./authority.ts";
-import { deleteAll, EXPIRED_TOKENS_KEPT_MS, hasExpired } from "./expiry.ts";
+import { deleteAll, EXPIRED_TOKENS_KEPT_MS, hasExpired, mayBeForgotten } from "./expiry.ts";
 import { hashSecret } from "./secrets.ts";
 
 export type JoinTokenRecord = JoinToken & { hash: string };
@@ -95,7 +95,7 @@ export class JoinTokens {
     const { store, clock } = this.deps;
     const old = store
       .all(joinTokenRecords)
-      .filter((token) => hasExpired(token, clock, EXPIRED_TOKENS_KEPT_MS));
+      .filter((token) => mayBeForgotten(token, clock, EXPIRED_TOKENS_KEPT_MS));
     return deleteAll(
       store,
       joinTokenRecords,

@@ -5,7 +5,7 @@ import { Refusal } from "../errors.ts";
 import type { Store } from "../store/store.ts";
 import type { Transaction } from "../store/transaction.ts";
 import type { Actor, Audit } from "./audit.ts";
-import { deleteAll, hasExpired } from "./expiry.ts";
+import { deleteAll, hasExpired, mayBeForgotten } from "./expiry.ts";
 import { hashSecret } from "./secrets.ts";
 import {
   addPass,
@@ -92,7 +92,7 @@ export class Sessions {
   async prune(): Promise<void> {
     const { store, clock } = this.deps;
     for (const collection of [sessionRecords, signInLinks]) {
-      const expired = store.all<Pass>(collection).filter((pass) => hasExpired(pass, clock));
+      const expired = store.all<Pass>(collection).filter((pass) => mayBeForgotten(pass, clock));
       await deleteAll(
         store,
         collection,

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { PassThrough, type Readable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { timestamp } from "../../shared/clock.ts";
+import { nowAsOf, timestamp } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { OutputChannel } from "../../shared/protocol/commands.ts";
 import { MAX_COMMANDS_PER_AGENT } from "../../shared/protocol/constants.ts";
@@ -221,7 +221,7 @@ export class Dispatcher {
     if (clock.monotonic() < this.nextOverdueCheckMs) return;
     this.nextOverdueCheckMs = clock.monotonic() + TICK_MS;
     for (const { progress, params } of this.active.values()) {
-      if (!isPowerKind(progress.job.kind) && !isOverdue(progress, params, clock.now())) continue;
+      if (!isPowerKind(progress.job.kind) && !isOverdue(progress, params, clock)) continue;
       for (const nodeId of progress.running.keys()) this.inFlight.revisit(nodeId);
     }
   }
@@ -232,7 +232,7 @@ export class Dispatcher {
     const { progress, unscreened, candidates } = active;
     if (progress.queued.size === 0) return;
     const now = timestamp(clock);
-    const step = nextStep(progress.job, progress.counts, clock.now());
+    const step = nextStep(progress.job, progress.counts, nowAsOf(clock, progress.job.created_at));
     if ("stop" in step) {
       for (const nodeId of progress.queued.keys()) yield progress.resultOf(nodeId, step.stop, now);
       return;

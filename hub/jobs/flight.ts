@@ -1,4 +1,4 @@
-import type { Clock } from "../../shared/clock.ts";
+import { type Clock, nowAsOf } from "../../shared/clock.ts";
 import type { Logger } from "../../shared/log.ts";
 import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
 import type { AgentLink, AgentLinks } from "../gateway/agent-links.ts";
@@ -35,9 +35,9 @@ export interface Flight {
 }
 
 /** Nothing starts after expiry or cancellation, so one timeout later nothing can still be running. */
-export function isOverdue({ job }: Progress, params: JobParams, nowMs: number): boolean {
+export function isOverdue({ job }: Progress, params: JobParams, clock: Clock): boolean {
   const lastStartMs = Math.min(Date.parse(job.expires_at), Date.parse(job.cancelled_at ?? job.expires_at));
-  return nowMs >= lastStartMs + params.timeout_s * 1000;
+  return nowAsOf(clock, lastStartMs) >= lastStartMs + params.timeout_s * 1000;
 }
 
 /** If only the rest of the output was outstanding, the outcome is known after all. */
@@ -47,8 +47,8 @@ export function lost({ report }: Flight, cause: string): Ending {
 }
 
 /** A reboot is judged by the boot id alone: a Pi with a volatile root remembers nothing of it. */
-export function rebootEnding(flight: Flight, link: AgentLink, nowMs: number): Ending | null {
+export function rebootEnding(flight: Flight, link: AgentLink, clock: Clock): Ending | null {
   if (flight.progress.job.kind !== "reboot" || link.bootId === flight.dispatch.boot_id) return null;
-  const duration_ms = Math.max(0, nowMs - flight.startedAtMs);
+  const duration_ms = Math.max(0, nowAsOf(clock, flight.startedAtMs) - flight.startedAtMs);
   return { status: "succeeded", changed: true, duration_ms, message: "The node is back." };
 }

@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import { timestamp } from "../../shared/clock.ts";
+import { nowAsOf, timestamp } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
 import type { OutputChannel } from "../../shared/protocol/commands.ts";
@@ -81,7 +81,7 @@ export class InFlight {
       flight.ending = ending;
       this.revisit(link.nodeId);
     };
-    const rebooted = result.status === "interrupted" && rebootEnding(flight, link, this.deps.clock.now());
+    const rebooted = result.status === "interrupted" && rebootEnding(flight, link, this.deps.clock);
     if (rebooted) done(rebooted);
     else if (needsPull(result))
       this.puller.add({ link, jobId: flight.progress.job.id, report: result, done });
@@ -135,11 +135,11 @@ export class InFlight {
     const isHeld = link.heldCommands.includes(command_id);
     if (flight.deliveredOn !== link && !isHeld) {
       if (link.bootId !== dispatch.boot_id)
-        return rebootEnding(flight, link, clock.now()) ?? lost(flight, "The node rebooted");
+        return rebootEnding(flight, link, clock) ?? lost(flight, "The node rebooted");
       if (link.journalId !== dispatch.journal_id || flight.report)
         return lost(flight, "The agent lost its journal");
       // The agent has forgotten nothing and does not know the command, so it never started.
-      const step = nextStep(progress.job, progress.counts, clock.now());
+      const step = nextStep(progress.job, progress.counts, nowAsOf(clock, progress.job.created_at));
       const unstarted = "stop" in step ? step.stop : exclusionOf(store, progress.job, nodeId);
       if (unstarted) return { ...unstarted, started_at: undefined };
       if (isPowerKind(progress.job.kind) && (flight.deliveredOn || flight.isInherited))
@@ -203,7 +203,7 @@ export class InFlight {
     if (isPowerKind(kind)) {
       if (!flight.deliveredOn && !flight.isInherited) return { ...SKIPPED_OFFLINE, started_at: undefined };
       if (cancelled_at) return lost(flight, "The job was cancelled, and the node went away");
-      if (clock.now() < startedAtMs + params.timeout_s * 1000) return null;
+      if (nowAsOf(clock, startedAtMs) < startedAtMs + params.timeout_s * 1000) return null;
       if (flight.isInherited && clock.monotonic() < this.expectedBackMs) return null;
       if (kind === "shutdown") return lost(flight, "The node went away");
       const message = `The node was not back after ${params.timeout_s} s. Check its power and its network.`;
@@ -211,7 +211,7 @@ export class InFlight {
     }
     const awaySinceMs = this.awaySinceMs.get(nodeId) ?? Number.NEGATIVE_INFINITY;
     const expectedBackMs = Math.max(this.expectedBackMs, awaySinceMs + RETURN_GRACE_MS);
-    const isGivenUp = isOverdue(progress, params, clock.now()) && clock.monotonic() >= expectedBackMs;
+    const isGivenUp = isOverdue(progress, params, clock) && clock.monotonic() >= expectedBackMs;
     return isGivenUp ? lost(flight, "The node went away") : null;
   }
 }

@@ -282,7 +282,7 @@ export class Jobs {
         blobs.remove(blobName(jobId, nodeId, "file")).catch(warn);
     });
     while (!signal.aborted) {
-      await pruneJobs(store, blobs, clock.now(), signal).catch(warn);
+      await pruneJobs(store, blobs, clock, signal).catch(warn);
       await this.files.sweep().catch(warn);
       await clock.sleep(PRUNE_EVERY_MS, signal);
     }

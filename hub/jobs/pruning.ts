@@ -1,3 +1,4 @@
+import { ageMs, type WallClock } from "../../shared/clock.ts";
 import type { Blobs } from "../store/blobs.ts";
 import type { Store } from "../store/store.ts";
 import { MAX_TRANSACTION_RECORDS } from "../store/transaction.ts";
@@ -22,10 +23,10 @@ const MIN_AGE_MS = HOUR_MS;
 
 type Ended = Pick<JobRecord, "id" | "target_count"> & { end: { at: string; blob_bytes: number } | null };
 
-export function jobsToPrune(jobs: readonly Ended[], nowMs: number): number[] {
+export function jobsToPrune(jobs: readonly Ended[], clock: WallClock): number[] {
   const latestFirst = jobs
     .flatMap(({ id, target_count, end }) =>
-      end ? { id, target_count, blobBytes: end.blob_bytes, ageMs: nowMs - Date.parse(end.at) } : [],
+      end ? { id, target_count, blobBytes: end.blob_bytes, ageMs: ageMs(clock, end.at) } : [],
     )
     .sort((a, b) => a.ageMs - b.ageMs || b.id - a.id);
   let results = 0;
@@ -45,11 +46,11 @@ export function jobsToPrune(jobs: readonly Ended[], nowMs: number): number[] {
 export async function pruneJobs(
   store: Store,
   blobs: Blobs,
-  nowMs: number,
+  clock: WallClock,
   signal: AbortSignal,
 ): Promise<void> {
   await Promise.all(
-    jobsToPrune(store.all(jobRecords), nowMs).map((id) =>
+    jobsToPrune(store.all(jobRecords), clock).map((id) =>
       store.transact((tx) => {
         for (const collection of [jobRecords, jobParams, jobTargets]) tx.delete(collection, id);
         tx.put(jobRemains, id, id);

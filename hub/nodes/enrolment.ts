@@ -179,7 +179,7 @@ export class Enrolment {
 
 function rejectNewKey(reader: Reader, publicKey: string, verdict: TokenVerdict): Rejection | null {
   const revoked = reader.get(revokedKeys, publicKey);
-  if (revoked && verdict.valid && verdict.token.created_at >= revoked.revoked_at) {
+  if (revoked && verdict.valid && verdict.token.id > revoked.last_token_id) {
     return {
       code: "new_key_needed",
       message: "This key was revoked, but the join token is newer than that.",

@@ -1,6 +1,6 @@
 import type { Transaction } from "../store/transaction.ts";
 import { type NodeRecord, nodeRecords } from "./node-record.ts";
-import { revokedKeys } from "./removal.ts";
+import { revokeKey } from "./removal.ts";
 
 /**
  * The node that a join token was made for, cleared for the key that brings it. The hub handed that token
@@ -15,7 +15,6 @@ export function takeIntendedNode(
   const [node] = tx.find(nodeRecords, "join_token", String(tokenId));
   if (!node || node.id === waiting?.id) return node;
   if (waiting) tx.delete(nodeRecords, waiting.id);
-  if (node.public_key && node.approved)
-    tx.put(revokedKeys, node.public_key, { node_name: node.name, revoked_at: now });
+  if (node.approved) revokeKey(tx, node, now);
   return node;
 }

@@ -1,11 +1,14 @@
+import { joinTokenRecords } from "../auth/join-tokens.ts";
 import type { Collection, Reader } from "../store/collection.ts";
-import type { Transaction } from "../store/transaction.ts";
+import { counters, type Transaction } from "../store/transaction.ts";
 import { type Clues, isIdentified } from "./matching.ts";
 import { type NodeRecord, nodeRecords } from "./node-record.ts";
 
 export interface RevokedKey {
   node_name: string;
   revoked_at: string;
+  /** The newest join token at that moment. Ids keep their order when the clock does not. */
+  last_token_id: number;
 }
 
 /** By public key. Without it, a removed Pi that still holds its join token would walk straight back in. */
@@ -17,9 +20,14 @@ export const revokedKeys: Collection<RevokedKey> = { name: "revoked_keys", kept:
  */
 export const removedClues: Collection<{ removed_at: string }> = { name: "removed_clues", kept: "disk" };
 
+export function revokeKey(tx: Transaction, { public_key, name }: NodeRecord, now: string): void {
+  const last_token_id = tx.get(counters, joinTokenRecords.name) ?? 0;
+  if (public_key) tx.put(revokedKeys, public_key, { node_name: name, revoked_at: now, last_token_id });
+}
+
 export function removeNode(tx: Transaction, node: NodeRecord, now: string): void {
   tx.delete(nodeRecords, node.id);
-  if (node.public_key) tx.put(revokedKeys, node.public_key, { node_name: node.name, revoked_at: now });
+  revokeKey(tx, node, now);
   const keys = [
     ...keysOf(node),
     ...node.other_node_ids.map((id) => `node_id ${id}`),

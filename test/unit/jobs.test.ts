@@ -311,14 +311,15 @@ describe("pruning", () => {
 
   test("keeps the latest within each limit, and everything for an hour", () => {
     const now = 100 * DAY_MS;
+    const clock = { now: () => now };
     const jobs = (count: number, ageMs: number, target_count = 1, blob_bytes = 0): JobRecord[] =>
       Array.from({ length: count }, (_, n) => {
         const end = { at: new Date(now - ageMs).toISOString(), blob_bytes };
         return { id: n + 1, target_count, end } as JobRecord;
       });
-    expect(jobsToPrune(jobs(1002, DAY_MS), now)).toEqual([2, 1]);
-    expect(jobsToPrune(jobs(21, DAY_MS, 10_000), now)).toEqual([1]);
-    expect(jobsToPrune(jobs(3, DAY_MS, 1, 400 * 1024 ** 2), now)).toEqual([1]);
-    expect(jobsToPrune(jobs(1002, 60_000), now)).toEqual([]);
+    expect(jobsToPrune(jobs(1002, DAY_MS), clock)).toEqual([2, 1]);
+    expect(jobsToPrune(jobs(21, DAY_MS, 10_000), clock)).toEqual([1]);
+    expect(jobsToPrune(jobs(3, DAY_MS, 1, 400 * 1024 ** 2), clock)).toEqual([1]);
+    expect(jobsToPrune(jobs(1002, 60_000), clock)).toEqual([]);
   });
 });

@@ -276,7 +276,7 @@ test("a thousand Pis share their jobs, and old runs and removed nodes leave noth
   expect(committed.length - before).toBeLessThan(count * 8.5);
 
   await bench.base.removeNode(1);
-  await sweep(store, Date.now() + 31 * 24 * 3600_000);
+  await sweep(store, { now: () => Date.now() + 31 * 24 * 3600_000 });
   expect([store.count(runRecords), store.count(outcomeRecords), store.count(stateRecords)]).toEqual([
     0,
     0,

@@ -1,3 +1,4 @@
+import { nowAsOf, type WallClock } from "../../../shared/clock.ts";
 import { nodeRecords } from "../../nodes/node-record.ts";
 import type { Reader } from "../../store/collection.ts";
 import { isPowerKind } from "../kinds.ts";
@@ -12,7 +13,7 @@ export interface Fleet {
   isOnline(nodeId: number): boolean;
   /** Nodes that some run has begun on. A node takes one template at a time. */
   busy: Set<number>;
-  nowMs: number;
+  clock: WallClock;
   monotonicMs: number;
 }
 
@@ -68,7 +69,7 @@ function moveOf(
   const exclusion = excluded(progress, fleet, nodeId);
   if (exclusion) return stop("skipped", exclusion);
   if (!isPowerKind(stages[move]?.step.kind ?? "") || fleet.isOnline(nodeId)) return move;
-  const hasExpired = fleet.nowMs >= Date.parse(run.expires_at);
+  const hasExpired = nowAsOf(fleet.clock, run.created_at) >= Date.parse(run.expires_at);
   return hasExpired
     ? stop("failed", "The node was still offline for its reboot when the run expired.")
     : null;
@@ -81,7 +82,7 @@ function startersOf(progress: RunProgress, fleet: Fleet, verdicts: RunPlan["verd
   const step = nextStep(
     run,
     asJobCounts({ ...counts, failed: counts.failed + progress.failing }),
-    fleet.nowMs,
+    nowAsOf(fleet.clock, run.created_at),
   );
   if ("stop" in step) {
     const { status, message = "", left_by_halt } = step.stop;

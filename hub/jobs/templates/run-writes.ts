@@ -1,4 +1,4 @@
-import { type Clock, timestamp } from "../../../shared/clock.ts";
+import { type Clock, nowAsOf, timestamp } from "../../../shared/clock.ts";
 import type { Rollout } from "../../api/contract/jobs.ts";
 import type { TemplateResult } from "../../api/contract/templates.ts";
 import type { Audit } from "../../auth/audit.ts";
@@ -79,7 +79,7 @@ export function putBatch(
   if (tx.get(runRecords, run.id)?.cancelled_at || ids.some((id) => !tx.get(nodeRecords, id))) return;
   const { step } = stages[stage] as Stage;
   const nodeIds = isPowerKind(step.kind) ? targetsOf(tx, run.by, { ...step, targets: { ids } }) : ids;
-  const secondsLeft = (Date.parse(run.expires_at) - deps.clock.now()) / 1000;
+  const secondsLeft = (Date.parse(run.expires_at) - nowAsOf(deps.clock, run.created_at)) / 1000;
   const expires_in_s = stage === 0 ? Math.min(secondsLeft, defaultExpiryS(step.kind)) : undefined;
   const draft = { kind: step.kind, params: step.params, nodeIds, expires_in_s };
   const job_id = putJob(deps, tx, run.by, draft, { origin: `template_run:${run.id}` });

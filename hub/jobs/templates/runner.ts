@@ -117,7 +117,7 @@ export class Runner {
       reader: store,
       isOnline: (nodeId) => links.linkTo(nodeId) !== undefined,
       busy: new Set([...this.active.values()].flatMap(({ positions }) => [...positions.keys()])),
-      nowMs: clock.now(),
+      clock,
       monotonicMs: clock.monotonic(),
     };
   }

@@ -1,3 +1,4 @@
+import type { WallClock } from "../../../shared/clock.ts";
 import { nodeRecords } from "../../nodes/node-record.ts";
 import { sortableKey } from "../../store/collection.ts";
 import type { Store } from "../../store/store.ts";
@@ -42,7 +43,7 @@ export async function sweepVersions(store: Store, templateId: number): Promise<v
 }
 
 /** Runs are kept as long as jobs are. Whatever this leaves half done, the next call finds again. */
-export async function sweep(store: Store, nowMs: number): Promise<void> {
+export async function sweep(store: Store, clock: WallClock): Promise<void> {
   for (let id = store.lastId(templateRecords); id > 0; id--) {
     if (!store.get(templateRecords, id)) await sweepVersions(store, id);
   }
@@ -60,7 +61,7 @@ export async function sweep(store: Store, nowMs: number): Promise<void> {
   const runs = store
     .all(runRecords)
     .map((run) => ({ ...run, end: run.end && { ...run.end, blob_bytes: 0 } }));
-  for (const id of jobsToPrune(runs, nowMs)) {
+  for (const id of jobsToPrune(runs, clock)) {
     const prefix = under(id);
     await Promise.all([
       ...inParts(store, store.range(batchRecords, { prefix }), (tx, batch) =>

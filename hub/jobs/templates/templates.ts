@@ -164,7 +164,7 @@ export class Templates {
   private async keepSweeping(signal: AbortSignal): Promise<void> {
     const { store, clock, log } = this.deps;
     while (!signal.aborted) {
-      await sweep(store, clock.now()).catch((error) =>
+      await sweep(store, clock).catch((error) =>
         log.warn("Cannot prune old template runs", { cause: messageOf(error) }),
       );
       await clock.sleep(SWEEP_EVERY_MS, signal);

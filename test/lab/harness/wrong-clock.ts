@@ -1,17 +1,32 @@
+import { renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { type Scope, scratchDir } from "../../support/scope.ts";
 import { program, type Requirement } from "./requires.ts";
 
 export const faketime: Requirement = program("faketime");
 
-/**
- * The command line that runs `argv` with the clock of a Pi that has just booted without a network.
- * The library is loaded directly, because the `faketime` command would stand between us and the process.
- */
+// The library is loaded directly, because the `faketime` command would stand between us and the process.
+const PRELOAD = ["env", "LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1", "FAKETIME_DONT_FAKE_MONOTONIC=1"];
+
+/** The command line that runs `argv` with the clock of a Pi that has just booted without a network. */
 export function in1970(argv: string[]): string[] {
-  return [
-    "env",
-    "LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1",
-    "FAKETIME=@1970-01-02 00:00:00",
-    "FAKETIME_DONT_FAKE_MONOTONIC=1",
-    ...argv,
-  ];
+  return [...PRELOAD, "FAKETIME=@1970-01-02 00:00:00", ...argv];
+}
+
+/** A wall clock that a test can step while the programs under it run. */
+export function steppableClock(scope?: Scope): {
+  wrap(argv: string[]): string[];
+  setYearsOff(years: number): void;
+} {
+  const path = join(scratchDir(scope), "offset");
+  const setYearsOff = (years: number): void => {
+    // The library reads the file at every call, so it must never find half of it.
+    writeFileSync(`${path}.new`, `${years < 0 ? "" : "+"}${years}y\n`);
+    renameSync(`${path}.new`, path);
+  };
+  setYearsOff(0);
+  return {
+    wrap: (argv) => [...PRELOAD, `FAKETIME_TIMESTAMP_FILE=${path}`, "FAKETIME_NO_CACHE=1", ...argv],
+    setYearsOff,
+  };
 }
