@@ -15,6 +15,7 @@ import { readNeighbourTable } from "./discovery/neighbour-table.ts";
 import { Neighbours } from "./discovery/neighbours.ts";
 import { NodeProbes } from "./discovery/node-probes.ts";
 import type { LeaderService } from "./leader.ts";
+import { hubMembers } from "./nodes/hub-members.ts";
 import type { Liveness } from "./nodes/liveness.ts";
 import { nodeRecords } from "./nodes/node-record.ts";
 import type { ServerSettings } from "./settings.ts";
@@ -49,7 +50,7 @@ export function assembleDiscovery(deps: DiscoveryDeps): HubDiscovery {
   const localAddress = probeSourceOf(settings.host);
   const intake = new Intake({ store, presence: liveness.sighted, clock, log });
   const controllerPortOf = ({ id }: { id: number }): number | undefined =>
-    id === localId ? port() : undefined;
+    id === localId ? port() : store.find(hubMembers, "node", String(id))[0]?.port;
   const probes = new NodeProbes({
     store,
     audit,

@@ -1,6 +1,6 @@
 import { messageOf } from "../../shared/errors.ts";
 import type { Refused } from "../../shared/protocol/hub-messages.ts";
-import { dial } from "./dial.ts";
+import { type Dialled, DialRound } from "./dial-round.ts";
 import type { LinkDeps } from "./link-deps.ts";
 import { quietLogger } from "./quiet-log.ts";
 import { type Ending, Session } from "./session.ts";
@@ -10,7 +10,6 @@ const MAX_RETRY_MS = 15_000;
 /** A hub that welcomes and then drops the agent must not reset the backoff. */
 const STABLE_LINK_MS = 10_000;
 const MAX_RETRY_AFTER_S = 3600;
-const MAX_ATTEMPTS_PER_ROUND = 64;
 
 /** One pass over the known hubs. It ends early when a hub has welcomed the agent or ruled on it. */
 interface Round {
@@ -38,7 +37,8 @@ export async function stayConnected(linkDeps: LinkDeps, signal: AbortSignal): Pr
     // Without a pin, the first hub met would be trusted, and anyone can announce one.
     const finder = deps.identity.pin === null ? undefined : deps.finder;
     const urls = [...nextUrls, ...deps.hubUrls, ...deps.identity.memberUrls, ...(finder?.urls() ?? [])];
-    const round = await tryEachHub(urls, deps, signal);
+    const dials = new DialRound(urls, deps, signal);
+    const round = await tryEachHub(dials, deps, signal).finally(() => dials.dropOthers());
     if (round.uptimeMs >= STABLE_LINK_MS) {
       failures = 0;
       log.forgetWarnings();
@@ -51,20 +51,20 @@ export async function stayConnected(linkDeps: LinkDeps, signal: AbortSignal): Pr
   await deps.identity.saved();
 }
 
-async function tryEachHub(urls: string[], deps: LinkDeps, signal: AbortSignal): Promise<Round> {
+async function tryEachHub(dials: DialRound, deps: LinkDeps, signal: AbortSignal): Promise<Round> {
   const round: Round = { uptimeMs: 0, retryAfterS: 0, nextUrls: [], wasAnswered: false };
-  // Each URL gets one try in a round, so hubs that redirect to each other cause no tight loop.
-  const tried = new Set<string>();
-  while (!signal.aborted && tried.size < MAX_ATTEMPTS_PER_ROUND) {
-    const hub = urls.find((url) => !tried.has(url));
-    if (hub === undefined) break;
-    tried.add(hub);
-    const { ending, uptimeMs } = await holdLink(hub, deps, signal);
+  const onState: LinkDeps["onState"] = (state) => {
+    if (state !== "offline") dials.dropOthers();
+    deps.onState?.(state);
+  };
+  for (let dialled = await dials.next(); dialled; dialled = await dials.next()) {
+    const { hub } = dialled;
+    const { ending, uptimeMs } = await holdLink(dialled, { ...deps, onState });
     if (signal.aborted) break;
     round.wasAnswered ||= uptimeMs !== null || ending.kind === "refused";
     if (ending.kind === "redirected") {
       deps.log.debug("Redirected", { hub, to: ending.urls.join(" ") });
-      if (uptimeMs === null) urls.unshift(...ending.urls);
+      if (uptimeMs === null) dials.tryFirst(ending.urls);
       else round.nextUrls = ending.urls;
     } else if (ending.kind === "refused") {
       round.retryAfterS = Math.max(round.retryAfterS, ending.refusal.retry_after_s);
@@ -81,24 +81,21 @@ async function tryEachHub(urls: string[], deps: LinkDeps, signal: AbortSignal): 
 
 /** `uptimeMs` is null if the hub never welcomed the agent. */
 async function holdLink(
-  hubUrl: string,
+  { hub, connection, life }: Dialled,
   deps: LinkDeps,
-  signal: AbortSignal,
 ): Promise<{ ending: Ending; uptimeMs: number | null }> {
-  const attempt = new AbortController();
-  const close = (): void => attempt.abort();
-  signal.addEventListener("abort", close);
   try {
-    const connection = await dial(hubUrl, deps.identity.pin, deps.clock, attempt.signal);
-    const session = new Session(hubUrl, connection, deps);
-    const ending = await session.run(attempt.signal);
+    if (typeof connection === "string") throw new Error(connection);
+    // It may have waited while another hub was tried.
+    if (connection.tls.destroyed) throw new Error("the connection closed");
+    const session = new Session(hub, connection, deps);
+    const ending = await session.run(life.signal);
     const { welcomedAt } = session;
     return { ending, uptimeMs: welcomedAt === null ? null : deps.clock.monotonic() - welcomedAt };
   } catch (error) {
     return { ending: { kind: "lost", reason: messageOf(error) }, uptimeMs: null };
   } finally {
-    signal.removeEventListener("abort", close);
-    close();
+    life.abort();
     deps.onState?.("offline");
   }
 }

@@ -6,6 +6,7 @@ import type { ProvisionType } from "../api/contract/provision-steps.ts";
 import { Architecture } from "../api/contract/runtimes.ts";
 import type { Liveness } from "../nodes/liveness.ts";
 import type { Attempt, AttemptDeps } from "./attempt.ts";
+import { installEtcd } from "./etcd-package.ts";
 import { inspect, objectionTo } from "./inspection.ts";
 import { askOwnHub, withOwnHub } from "./own-hubs.ts";
 import type { PackedFile } from "./packed-file.ts";
@@ -142,6 +143,7 @@ export class Installation {
 
   private async installHub(host: RemoteHost, runtime: string): Promise<void> {
     const { attempt, deps } = this;
+    await installEtcd(host, attempt.say);
     const token = await attempt.newToken("controller", CONTROLLER_TOKEN_S);
     const install = [runtime, `${host.workDir}/dist/pi-controller.mjs`, "install", "--json"];
     const outcome = await host.asRoot(WITH_JOIN_TOKEN, await host.writeSecret("token", token), ...install);

@@ -6,7 +6,7 @@ import { howToPlace, type RuntimeNeed, type Runtimes } from "./runtimes.ts";
 import { unlessAborted } from "./slots.ts";
 
 // The short limits keep a Pi without internet from waiting for each of its sources in turn.
-const APT_OPTIONS = "-q -o Acquire::Retries=0 -o Acquire::http::Timeout=15 -o DPkg::Lock::Timeout=300";
+export const APT_OPTIONS = "-q -o Acquire::Retries=0 -o Acquire::http::Timeout=15 -o DPkg::Lock::Timeout=300";
 const APT_CANDIDATE = `command -v apt-get > /dev/null || exit 0
 timeout 180 apt-get ${APT_OPTIONS} update >&2
 apt-cache policy nodejs | sed -nE 's/^ *Candidate: ([0-9]+:)?([0-9]+\\.[0-9]+\\.[0-9]+).*/version=\\2/p'`;

@@ -2,6 +2,7 @@ import { request as httpRequest, type IncomingMessage, type ServerResponse } fro
 import { pipeline } from "node:stream";
 import type { TLSSocket } from "node:tls";
 import { STALE_HEADER } from "../api/contract/raft.ts";
+import { API_PREFIX } from "../api/contract/route.ts";
 import { Refusal } from "../errors.ts";
 import type { HubMember } from "../nodes/hub-members.ts";
 import { fellow, isMemberSecret, type RaftContext } from "./context.ts";
@@ -14,12 +15,16 @@ const FORWARDED_HEADER = "x-pi-fleet-forwarded";
 /** A request may follow a handover, but never go round in circles. */
 const MAX_HOPS = 3;
 const LEADER_WITHIN_MS = 2000;
-/** An answer may be on its way still, such as that to the request which removed its sender. */
-const LAST_WORDS_MS = 1000;
+/** A removal may take away the very hub that passes its answer on. */
+const REMOVAL = `${API_PREFIX}/raft/members/`;
+const REMOVAL_WITHIN_MS = 30_000;
 const RETRY_MS = 100;
 
 /** The caller, as the hub that they called sees them through its trusted proxies. */
 export type CallerOf = (request: IncomingMessage) => { address: string; host: string | undefined };
+
+export const closingOf = async (response: ServerResponse): Promise<void> =>
+  response.closed ? undefined : new Promise((resolve) => response.once("close", resolve));
 
 /** Takes each request to the leader, whatever its route: bodies, event streams and upgrades pass as bytes. */
 export class Forwarder {
@@ -116,11 +121,13 @@ export class Forwarder {
       headers,
       createConnection: () => socket,
     });
+    const isRemoval = request.method === "DELETE" && request.url?.startsWith(REMOVAL);
+    if (isRemoval) raft.stayFor(closingOf(response));
     // A frozen or severed leader closes nothing.
     const stopListening = raft.changes.listen(() => {
       if (seat.election.isHealthy(leader.node_id)) return;
       stopListening();
-      setTimeout(() => socket.destroy(), LAST_WORDS_MS).unref();
+      setTimeout(() => socket.destroy(), isRemoval ? REMOVAL_WITHIN_MS : 0).unref();
     });
     socket.once("close", stopListening);
     response.once("close", () => socket.destroy());
@@ -138,8 +145,8 @@ export class Forwarder {
       const fields = Object.entries(answer.headers).map(([name, value]) => `${name}: ${value}\r\n`);
       request.socket.write(`HTTP/1.1 101 Switching Protocols\r\n${fields.join("")}\r\n`);
       socket.unshift(head);
-      pipeline(request.socket, socket, () => request.socket.destroy());
-      pipeline(socket, request.socket, () => socket.destroy());
+      socket.once("close", () => request.socket.destroySoon());
+      request.socket.pipe(socket).pipe(request.socket);
     });
     if (request.headers.upgrade) onward.end();
     else request.pipe(onward);

@@ -1,5 +1,4 @@
 import { rm } from "node:fs/promises";
-import { setTimeout as delay } from "node:timers/promises";
 import type { Clock } from "../../shared/clock.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { Logger } from "../../shared/log.ts";
@@ -18,8 +17,6 @@ const ELECTED_WITHIN_MS = 30_000;
 /** Services that take longer to stop are fenced like those of any deposed leader. */
 const WIND_DOWN_MS = 400;
 const HANDOVER_WITHIN_MS = 5000;
-/** A removed hub may still be passing on the answer to that very request. */
-const PARTING_MS = 1000;
 const FAILED_TERM_PAUSE_MS = 1000;
 
 export interface RaftDeps {
@@ -41,6 +38,7 @@ export class Raft {
   pending: Seat | null = null;
   private isInTerm = false;
   private isPaused = false;
+  private owedAnswers: Promise<unknown> = Promise.resolve();
   /** The end of the last etcd, for which nobody but the next has to wait. */
   private retired: Promise<void> | undefined;
 
@@ -224,6 +222,11 @@ export class Raft {
     );
   }
 
+  /** If this hub is removed, it stays until then. */
+  stayFor(answered: Promise<unknown>): void {
+    this.owedAnswers = this.owedAnswers.then(() => answered);
+  }
+
   /** Becomes a new, empty hub. Were it to keep the fleet's key, agents would have two hubs to obey. */
   leave(): void {
     const { storage, paths, rebuild, log } = this.deps;
@@ -237,7 +240,7 @@ export class Raft {
       log.warn("This hub is no longer in the cluster, and starts afresh", { backup });
     };
     this.isPaused = true;
-    delay(PARTING_MS)
+    this.owedAnswers
       .then(() => rebuild(() => swap().finally(() => this.setPaused(false))))
       .catch((error) => log.error("This hub could not leave the cluster", { error: messageOf(error) }));
   }
@@ -250,6 +253,7 @@ export class Raft {
       await this.changes.until(() => !this.isInTerm, { withinMs: WIND_DOWN_MS });
       // It waits for the commits that are queued.
       await this.deps.storage.store.transact(() => {});
+      await seat.alignWith(node_id).catch(() => {});
       await seat.election.passTo(node_id).catch(() => {});
       await this.changes.until(hasMoved, { withinMs: HANDOVER_WITHIN_MS });
     });

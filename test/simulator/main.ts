@@ -51,6 +51,10 @@ const settings = defineSettings("pi-simulator", {
     default: 0,
   }),
   history: toggle({ description: "begin with a day of history", default: false }),
+  print_commands: toggle({
+    description: "print each exec command that a Pi is given to run",
+    default: false,
+  }),
   seed: optional({
     placeholder: "TEXT",
     description: "gives the same keys and serials in each run (default: new Pis)",
@@ -69,12 +73,16 @@ async function simulate(_options: unknown, command: Command): Promise<void> {
     seed,
     warnings,
     history,
+    print_commands,
   } = (await settings.load(command)).values;
   if (url.length === 0) throw new UsageError("Name the hub with --controller-url https://HUB:8080.");
 
   // One filter for the whole fleet, or each Pi would print the same warning.
   const log = quietLogger(createLogger("warn", "text"), systemClock);
-  const options = { url, token: token?.text, seed: seed ?? randomBytes(16).toString("hex"), log };
+  const onExec = print_commands
+    ? (name: string, command: string) => console.log(`${name} ran ${command}`)
+    : undefined;
+  const options = { onExec, url, token: token?.text, seed: seed ?? randomBytes(16).toString("hex"), log };
   const pis: SimulatedPi[] = [];
   const startOne = (): SimulatedPi => {
     const index = pis.length;

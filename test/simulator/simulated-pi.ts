@@ -29,6 +29,8 @@ export interface SimulatedPiOptions extends SimulatedHealthOptions {
   nodeId?: string;
   /** By default `exec` succeeds without running anything. */
   handlers?: CommandHandlers;
+  /** Hears of each command that the default `exec` is given. */
+  onExec?(name: string, command: string): void;
   clock?: Clock;
   random?(): number;
   log?: Logger;
@@ -70,8 +72,11 @@ export class SimulatedPi implements Machine {
       nodeId: options.nodeId ?? null,
       log,
     });
-    const handlers = options.handlers ?? {
-      exec: async () => ({ status: "succeeded", exit_code: 0, message: null }),
+    const handlers: CommandHandlers = options.handlers ?? {
+      exec: async ({ shell, argv = [] }) => {
+        options.onExec?.(name, shell ?? argv.join(" "));
+        return { status: "succeeded", exit_code: 0, message: null };
+      },
     };
     this.commands = new CommandRunner({ handlers, journal: memoryJournal(), clock, log });
   }

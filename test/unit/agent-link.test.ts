@@ -221,11 +221,12 @@ describe("staying connected", () => {
     const { clock, logged } = startPi({
       url: [`https://127.0.0.1:${(mute.address() as AddressInfo).port}`, hub.url],
     });
-    await expect.poll(() => clock.pending).toEqual([20_000]);
-    await clock.advance(20_000);
+    await expect.poll(() => clock.pending.toSorted((a, b) => a - b)).toEqual([2000, 20_000]);
+    // The second is dialled beside the first, long before that is given up.
+    await clock.advance(2000);
     await hub.introduced();
     await clock.advance(20_000);
-    await expect.poll(logged).toMatch(/TLS handshake took over 20 s.*no welcome in 20 s/s);
+    await expect.poll(logged).toMatch(/no welcome in 20 s.*TLS handshake took over 20 s/s);
   });
 
   test.each([

@@ -1,6 +1,6 @@
 import { Refusal } from "../../errors.ts";
 import type { RaftContext } from "../../raft/context.ts";
-import type { Forwarder } from "../../raft/forwarder.ts";
+import { closingOf, type Forwarder } from "../../raft/forwarder.ts";
 import { newPairingCode } from "../../raft/pairing.ts";
 import type { Roster } from "../../raft/roster.ts";
 import { membersOf, statusOf } from "../../raft/views.ts";
@@ -66,8 +66,9 @@ export function addRaftRoutes(
       await interruptJobs();
     }),
   );
-  api.handle(raftRoutes.leave, () => {
+  api.handle(raftRoutes.leave, ({ reply }) => {
     raft.strandedSeat();
+    raft.stayFor(closingOf(reply.raw));
     raft.leave();
   });
 }

@@ -7,7 +7,10 @@ const WORTHWHILE_BYTES = 32 * 1024 ** 2;
 export class Upkeep {
   private earlierRevision = 0;
 
-  constructor(private readonly client: EtcdClient) {}
+  constructor(
+    private readonly client: EtcdClient,
+    private readonly worthwhileBytes = WORTHWHILE_BYTES,
+  ) {}
 
   /** History is kept for one round. A hub that was away for longer copies the records afresh. */
   async round(leads: boolean): Promise<void> {
@@ -22,7 +25,7 @@ export class Upkeep {
     const unusedBytes = Number(dbSize) - Number(dbSizeInUse);
     const { alarms = [] } = await client.call("maintenance/alarm", { action: "GET" });
     const isFull = alarms.some(({ memberID, alarm }) => memberID === header.member_id && alarm === "NOSPACE");
-    if (isFull || unusedBytes > Math.max(WORTHWHILE_BYTES, Number(dbSizeInUse)))
+    if (isFull || unusedBytes > Math.max(this.worthwhileBytes, Number(dbSizeInUse)))
       await client.call("maintenance/defragment", {}, 300_000);
     if (isFull)
       await client.call("maintenance/alarm", {

@@ -1,0 +1,72 @@
+import { messageOf } from "../../shared/errors.ts";
+import { finishesWithin } from "../deadline.ts";
+import { type Connection, dial } from "./dial.ts";
+import type { LinkDeps } from "./link-deps.ts";
+
+/** A hub that is dead or frozen refuses nothing, so the next is dialled beside it after this long. */
+const HEAD_START_MS = 2000;
+const MAX_DIALS = 64;
+
+export interface Dialled {
+  hub: string;
+  /** Or why there is none. */
+  connection: Connection | string;
+  /** Aborting it closes the connection. */
+  life: AbortController;
+}
+
+/** One pass over the known hubs. Each is dialled once, so hubs that redirect to each other cause no tight loop. */
+export class DialRound {
+  private readonly tried = new Set<string>();
+  private readonly pending = new Map<AbortController, Promise<Dialled>>();
+
+  constructor(
+    private readonly urls: string[],
+    private readonly deps: Pick<LinkDeps, "identity" | "clock">,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  tryFirst(urls: string[]): void {
+    this.urls.unshift(...urls);
+  }
+
+  /** The next dial to end, well or badly. Null when none is left. */
+  async next(): Promise<Dialled | null> {
+    for (;;) {
+      const hub = this.untried();
+      if (hub !== undefined) this.start(hub);
+      if (this.pending.size === 0) return null;
+      const first = Promise.race(this.pending.values());
+      if (this.untried() !== undefined && !(await finishesWithin(this.deps.clock, HEAD_START_MS, first)))
+        continue;
+      const dialled = await first;
+      this.pending.delete(dialled.life);
+      return dialled;
+    }
+  }
+
+  /** Ends the dials that `next` has not returned. */
+  dropOthers(): void {
+    for (const life of this.pending.keys()) life.abort();
+    this.pending.clear();
+  }
+
+  private untried(): string | undefined {
+    if (this.signal.aborted || this.tried.size >= MAX_DIALS) return undefined;
+    return this.urls.find((url) => !this.tried.has(url));
+  }
+
+  private start(hub: string): void {
+    const { identity, clock } = this.deps;
+    const life = new AbortController();
+    const close = (): void => life.abort();
+    this.signal.addEventListener("abort", close);
+    life.signal.addEventListener("abort", () => this.signal.removeEventListener("abort", close));
+    this.tried.add(hub);
+    const dialling = dial(hub, identity.pin, clock, life.signal).catch(messageOf);
+    this.pending.set(
+      life,
+      dialling.then((connection) => ({ hub, connection, life })),
+    );
+  }
+}

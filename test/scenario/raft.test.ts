@@ -1,0 +1,192 @@
+import { once } from "node:events";
+import { readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { beforeAll, describe, expect, test } from "vitest";
+import { WebSocket } from "ws";
+import type { AuditEntry } from "../../hub/api/contract/access.ts";
+import { STALE_HEADER } from "../../hub/api/contract/raft.ts";
+import { program, requires } from "../lab/harness/requires.ts";
+import { SimulatedPi } from "../simulator/simulated-pi.ts";
+import { mustRun } from "../support/child.ts";
+import { HubClient } from "../support/hub-client.ts";
+import { enrolAgent, type Hub, runCli, startHub } from "../support/programs.ts";
+import { asMemberOf, pairingCode, raftStatus, settledLeader, waitForStatus } from "../support/raft.ts";
+import { scratchDir, suiteScope } from "../support/scope.ts";
+
+requires(program("etcd", "etcd-server"));
+
+const scope = suiteScope();
+const start = (name: string, args: string[] = [], env = {}): Promise<Hub> =>
+  startHub({ name, scope, env, args: ["--node-id", `ctrl-${name}`, ...args] });
+const add = (to: Hub, body: object) => to.api.request<{ message: string }>("POST", "/raft/members", body);
+const refusal = (status: number, text: string) => ({
+  status,
+  body: { message: expect.stringContaining(text) },
+});
+
+describe("three hubs, from their first meeting to the last survivor", () => {
+  let [a, b, c] = [] as Hub[];
+  /** The whole of b's PATH. */
+  const bin = scratchDir(scope);
+  beforeAll(async () => {
+    [a, b] = await Promise.all([start("a"), start("b", ["--with-agent"], { PATH: bin })]);
+    const token = await a.api.joinToken({ node_type: "controller" });
+    [c] = await Promise.all([start("c", ["--join-token", token]), enrolAgent(a, { name: "porch", scope })]);
+    const stray = new SimulatedPi({ url: b.url, token: await b.api.joinToken(), name: "stray" }).start();
+    scope.defer(() => stray.stop());
+    await Promise.all([b.api.waitForNode("stray"), b.api.waitForNode("b", { connected: true })]);
+  });
+
+  test("a join is refused without consent, etcd, or leave to take over agents", async () => {
+    const address = b.url;
+    const pairing_code = await pairingCode(b);
+    const wrongSecret = `${pairing_code.slice(0, -24)}${"0".repeat(24)}`;
+    expect(await add(a, { address })).toMatchObject(refusal(403, "has not consented"));
+    expect(await add(a, { address, pairing_code: "1234" })).toMatchObject(refusal(400, "not a pairing code"));
+    expect(await add(a, { address, pairing_code: wrongSecret })).toMatchObject(refusal(403, "wrong, spent"));
+    expect(await add(a, { address: c.url, pairing_code })).toMatchObject(refusal(403, "was not sent"));
+    expect(await add(b, { address: c.url })).toMatchObject(refusal(422, "apt install etcd-server"));
+    expect(await add(a, { address, pairing_code })).toMatchObject(refusal(422, "not installed on b"));
+    expect(await add(a, { address: a.url })).toMatchObject(refusal(409, "this very hub"));
+    expect(await add(a, { address: "127.0.9.78:9091" })).toMatchObject(refusal(422, "port 8080"));
+    expect(await add(a, { address: c.url, node_id: "ctrl-x" })).toMatchObject(refusal(409, "ctrl-c"));
+    writeFileSync(join(bin, "etcd"), "#!/bin/sh\nexit 3\n", { mode: 0o755 });
+    expect(await add(b, { address: c.url })).toMatchObject(refusal(403, "has not consented"));
+    expect(await add(a, { address, pairing_code })).toMatchObject(refusal(409, "1 approved agent on other"));
+  });
+
+  test("a join that fails half-way leaves both hubs as they were", async () => {
+    const body = { address: b.url, pairing_code: await pairingCode(b), force: true };
+    expect(await add(a, body)).toMatchObject(refusal(422, "etcd did not start on 127.0.0.1 (exit code 3)"));
+    for (const hub of [a, b]) {
+      expect(await raftStatus(hub)).toMatchObject({ enabled: false, is_leader: true });
+      await hub.api.joinToken();
+    }
+    expect((await b.api.nodes()).map(({ name }) => name)).toEqual(["b", "stray"]);
+    expect(await a.api.run("porch", "true")).toMatchObject({ status: "succeeded" });
+  });
+
+  test("a pairing code creates the cluster, and the joining hub's agents follow it", async () => {
+    rmSync(join(bin, "etcd"));
+    for (const name of ["etcd", "setpriv"])
+      symlinkSync((await mustRun(["sh", "-c", `command -v ${name}`])).trim(), join(bin, name));
+    const code = (await b.cli("pairing-code")).stdout.trim();
+    const added = await a.cli("raft", "add", b.url, "--pairing-code", code, "--force");
+    expect(added).toMatchObject({ code: 0, stderr: expect.stringContaining("tolerate no failure") });
+    expect((await b.cli("raft")).stdout).toMatch(/a +leader +healthy.*\nb +follower +healthy/);
+    expect(readdirSync(b.dataDir).filter((name) => name.startsWith("before-join-"))).toHaveLength(1);
+    b = asMemberOf(a, b);
+    await b.api.waitForNode("b", { discovery_method: "raft_cluster", approved: true, connected: true });
+    await b.api.waitForNode("stray", { approved: false, connected: true });
+  });
+
+  test("a join token is consent too, and any member adds a hub", async () => {
+    expect(await add(b, { node_id: "ctrl-c", address: c.url })).toMatchObject({ status: 200 });
+    c = asMemberOf(a, c);
+    expect(await raftStatus(c)).toMatchObject({
+      enabled: true,
+      is_leader: false,
+      leader: "ctrl-a",
+      member_count: 3,
+      tolerates_failures: 1,
+    });
+    expect(await c.api.list("/join-tokens")).toContainEqual(
+      expect.objectContaining({ node_type: "controller", uses: 1 }),
+    );
+    expect(await add(a, { address: c.url })).toMatchObject({ status: 200 });
+    expect((await a.cli("nodes", "remove", "c")).stderr).toContain("raft remove c");
+  });
+
+  test("a follower passes on events, WebSockets and the caller's address", async () => {
+    const { id } = await c.api.waitForNode("porch");
+    const events = (await c.api.open("GET", "/api/v1/events")).setEncoding("utf8");
+    let heard = "";
+    events.on("data", (text) => (heard += text)).on("error", () => {});
+    await b.api.data("PATCH", `/nodes/${id}`, { tags: ["outside"] });
+    await expect.poll(() => heard).toContain("event: nodes");
+
+    const ca = readFileSync(join(c.dataDir, "fleet-ca.pem"));
+    const headers = { authorization: `Bearer ${a.adminToken}` };
+    const terminal = new WebSocket(`${c.url}/api/v1/nodes/${id}/terminal`, { ca, headers });
+    let shown = "";
+    terminal.on("message", (data) => (shown += data));
+    await once(terminal, "open");
+    terminal.send(Buffer.from("echo $((6 * 7))th\n"));
+    await expect.poll(() => shown).toContain("42th");
+
+    const { url } = await c.api.data<{ url: string }>("POST", "/sign-in-links", {});
+    const signIn = [
+      "curl",
+      "-sk",
+      "--noproxy",
+      "*",
+      "--interface",
+      "127.0.9.5",
+      c.url + new URL(url).pathname,
+    ];
+    await mustRun(signIn);
+    const [entry] = await a.api.list<AuditEntry>("/audit");
+    expect(entry).toMatchObject({ action: "session.begin", details: { address: "127.0.9.5" } });
+
+    expect((await c.cli("raft", "handover", "b")).stdout).toContain("b leads");
+    await expect.poll(() => [events.destroyed, terminal.readyState]).toEqual([true, WebSocket.CLOSED]);
+    expect(await c.api.run("porch", "echo still")).toMatchObject({ stdout: "still\n" });
+  });
+
+  test("every member follows a new fleet key", async () => {
+    await c.api.data("POST", "/trust/rotate");
+    const renewed = (hub: Hub): Hub => ({ ...hub, api: HubClient.forDataDir(hub.dataDir, { url: hub.url }) });
+    for (const hub of [a, b, c]) await expect.poll(() => renewed(hub).api.joinToken()).toContain("pif-join");
+    await expect
+      .poll(
+        () =>
+          new Set([a, b, c].map(({ dataDir }) => readFileSync(join(dataDir, "fleet-ca.pem"), "utf8"))).size,
+      )
+      .toBe(1);
+    [a, b, c] = [a, b, c].map(renewed);
+  });
+
+  test("a removed leader hands over and starts afresh, and its agent stays", async () => {
+    expect(await c.cli("raft", "remove", "b")).toMatchObject({ code: 0 });
+    await settledLeader([a, c]);
+    expect(await raftStatus(c)).toMatchObject({ member_count: 2, tolerates_failures: 0 });
+    await expect
+      .poll(async () => (await b.cli("nodes", "--json")).stdout.match(/"node_type"/g)?.length)
+      .toBe(1);
+    await a.api.waitForNode("b", { connected: true, status: "ready" });
+  });
+
+  test("without a quorum, reads are marked and writes refused, until the survivor is recovered", async () => {
+    expect((await c.cli("raft", "recover", "--yes")).stderr).toContain("has a quorum");
+    await c.api.waitForNode("porch", { connected: true });
+    const job = await c.api.startJob("porch", "sleep 100");
+    await a.process.kill();
+    await waitForStatus(c, { has_quorum: false, stale: true, leader: null });
+    expect((await c.api.request("GET", "/nodes")).headers[STALE_HEADER]).toBe("true");
+    expect(await c.api.node("porch")).toMatchObject({ status: "unknown", tags: ["outside"] });
+    expect((await c.cli("nodes")).stderr).toContain("may be out of date");
+    expect(await c.api.request("POST", "/join-tokens", {})).toMatchObject(refusal(503, "no quorum"));
+    expect((await c.api.fetch("GET", "/ready")).status).toBe(503);
+
+    expect(await c.cli("raft", "recover", "--yes")).toMatchObject({ code: 0 });
+    expect(await raftStatus(c)).toMatchObject({ enabled: false, is_leader: true, member_count: 1 });
+    expect(await c.api.finalResults(job.id)).toMatchObject([{ status: "interrupted" }]);
+    expect(await c.api.run("porch", "echo back")).toMatchObject({ stdout: "back\n" });
+  });
+
+  test("a hub that was left behind leaves, and joins again", async () => {
+    a = await a.restart();
+    expect(await add(c, { address: a.url })).toMatchObject(refusal(409, "raft leave"));
+    expect(await runCli(["raft", "leave", "--yes", "--data-dir", a.dataDir])).toMatchObject({ code: 0 });
+    await a.process.waitForOutput(/starts afresh.*The hub is running/s);
+    const pairing_code = (await a.cli("pairing-code")).stdout.trim();
+    expect(await add(c, { address: a.url, pairing_code })).toMatchObject({
+      status: 200,
+      body: { data: { node_id: "ctrl-a", healthy: true } },
+    });
+
+    await c.api.data("DELETE", "/raft/members/ctrl-a");
+    expect(await raftStatus(c)).toMatchObject({ enabled: false });
+    await expect.poll(() => readdirSync(c.dataDir)).not.toContain("raft");
+  });
+});
