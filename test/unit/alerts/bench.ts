@@ -5,6 +5,7 @@ import { NewAlertRule, NewNotifier, NewOffHours } from "../../../hub/api/contrac
 import { Audit } from "../../../hub/auth/audit.ts";
 import { secrets } from "../../../hub/auth/secrets.ts";
 import { lead } from "../../../hub/leader.ts";
+import { hubMembers } from "../../../hub/nodes/hub-members.ts";
 import { Liveness } from "../../../hub/nodes/liveness.ts";
 import type { NodeRecord } from "../../../hub/nodes/node-record.ts";
 import { NodeViews } from "../../../hub/nodes/node-views.ts";
@@ -28,7 +29,7 @@ class CalendarClock extends SteppedClock {
 
 /** Alerts with the real store, liveness and jobs. Only the agents' links and time are made up. */
 export class AlertBench {
-  readonly fleet = new JobBench([...ALERT_COLLECTIONS, secrets]);
+  readonly fleet = new JobBench([...ALERT_COLLECTIONS, secrets, hubMembers]);
   readonly clock = new CalendarClock();
   readonly logged: string[] = [];
   alerts!: Alerts;
