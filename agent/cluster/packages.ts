@@ -67,19 +67,19 @@ async function offered(name: string, wanted: string, steps: Steps): Promise<stri
   throw new Error(`apt has no version ${wanted} of ${name}. ${choice}.`);
 }
 
-/** A package that another has come to need stays. */
+/** A package that another has come to need stays. None is purged: Slurm's would take all of /etc/slurm with it. */
 export async function removePackages(ledger: Ledger, kept: Wanted, steps: Steps): Promise<void> {
   const { entries } = ledger;
   const surplus = entries.installedPackages.filter((name) => !kept.some((other) => other.name === name));
   const names = Object.keys(await versionsOf(surplus));
   if (names.length > 0) {
-    const { stdout } = await steps.ask(["apt-get", "--simulate", "purge", ...names]);
-    const others = [...stdout.matchAll(/^(?:Purg|Remv) ([^\s:]+)/gm)]
+    const { stdout } = await steps.ask(["apt-get", "--simulate", "remove", ...names]);
+    const others = [...stdout.matchAll(/^Remv ([^\s:]+)/gm)]
       .map(([, name = ""]) => name)
       .filter((name) => !names.includes(name));
     if (others.length > 0)
       steps.say(`Leaving ${names.join(", ")} installed, for the sake of ${others.join(", ")}.`);
-    else await managePackages({ action: "purge", names, update: false, timeout_s: 0 }, steps);
+    else await managePackages({ action: "remove", names, update: false, timeout_s: 0 }, steps);
   }
   entries.installedPackages = entries.installedPackages.filter((name) => !surplus.includes(name));
 }

@@ -11,6 +11,8 @@ const FIRST_BACKOFF_MS = 2000;
 const LONGEST_BACKOFF_MS = 300_000;
 /** A step that is needed again after this long is a new one, and no retry. */
 const FORGET_AFTER_MS = 2 * LONGEST_BACKOFF_MS;
+/** A service that dies soon after each start fails no step, and must still end up as an error. */
+const FUTILE_AFTER_TRIES = 5;
 
 export interface Observed {
   cluster: ClusterRecord;
@@ -201,19 +203,21 @@ function attempted(
   const ended = previous && attempt;
   if (ended?.hasSucceeded && step.action === "reboot" && !isImpatient)
     return failed("the reboot did not help. Check the node's cmdline.txt, and refresh the cluster");
-  const verdict = ended?.failure ? failed(ended.failure) : waiting(member, description);
-  if (step.consent && !cluster.consents?.includes(step.consent.id))
-    return { ...verdict, message: `waits for consent: ${step.consent.message}`, consent: step.consent };
   // A wall clock that has been set back must not stretch the wait.
   const sinceMs = ended ? Math.abs(nowMs - ended.endedAtMs) : FORGET_AFTER_MS;
   const tries = previous && sinceMs < FORGET_AFTER_MS ? previous.attempt : 0;
+  const isFutile = ended?.hasSucceeded && step.action === "apply" && tries >= FUTILE_AFTER_TRIES;
+  const failure = isFutile ? "it keeps coming undone. See the node's logs" : ended?.failure;
+  const verdict = failure ? failed(failure) : waiting(member, description);
+  if (step.consent && !cluster.consents?.includes(step.consent.id))
+    return { ...verdict, message: `waits for consent: ${step.consent.message}`, consent: step.consent };
   const backoffMs = Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (tries - 1));
   if (tries > 0 && sinceMs < backoffMs && !isImpatient) return { ...verdict, consent: step.consent };
   const note = {
     key,
     description,
     attempt: tries + 1,
-    ...(ended?.failure && { earlier_failure: ended.failure }),
+    ...(failure && { earlier_failure: failure }),
   };
   return { ...verdict, consent: step.consent, start: { node: { ...node, claim }, step, note } };
 }

@@ -1,8 +1,10 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import type { Cluster, ClusterPlan, Workload } from "../../hub/api/contract/clusters.ts";
 import type { Job } from "../../hub/api/contract/jobs.ts";
 import { type Hub, startHub } from "../support/programs.ts";
-import { suiteScope } from "../support/scope.ts";
+import { scratchDir, suiteScope } from "../support/scope.ts";
 import { installAgent } from "./harness/installed.ts";
 import { Lab } from "./harness/lab.ts";
 import { requires } from "./harness/requires.ts";
@@ -14,7 +16,10 @@ const PATIENCE = { timeout: 180_000, interval: 250 };
 const scope = suiteScope();
 let lab: Lab;
 let hub: Hub;
-let [head, pi1, pi2, pi3] = [] as unknown as [SystemdHost, SystemdHost, SystemdHost, SystemdHost];
+let head: SystemdHost;
+let pi1: SystemdHost;
+let pi2: SystemdHost;
+let pi3: SystemdHost;
 const before = new Map<SystemdHost, string>();
 
 /** All that a cluster touches, and that must be as it was afterwards. */
@@ -58,10 +63,12 @@ const rack = (count: number, more: object = {}): object => ({
 });
 const status = async (): Promise<Cluster["status"]> =>
   (await hub.api.data<Cluster>("GET", "/clusters/rack")).status;
-const unmet = async (): Promise<string[]> =>
-  (await status()).conditions
-    .filter((one) => one.status !== "True")
+async function unmet(): Promise<string[]> {
+  const { generation, status } = await hub.api.data<Cluster>("GET", "/clusters/rack");
+  return status.conditions
+    .filter((one) => one.status !== "True" || one.observedGeneration !== generation)
     .map(({ type, reason, message }) => `${type} ${reason}: ${message}`);
+}
 const untilReady = (): Promise<void> => expect.poll(unmet, PATIENCE).toEqual([]);
 const jobs = (): Promise<Job[]> => hub.api.list("/jobs");
 const sorted = (text: string): string[] => text.trim().split("\n").sort();
@@ -124,9 +131,9 @@ test("a stopped slurmd and an edited slurm.conf are repaired unasked, and then n
 
 test("it scales to three workers once a Pi enrols, and back only when that one's job has ended", async () => {
   await hub.api.data("PUT", "/clusters/rack", rack(3));
-  expect(await unmet()).toContain(
-    "NodePoolsAvailable InProgress: NodePools not at target: [compute]. compute has 2 of 3 Pis",
-  );
+  await expect
+    .poll(unmet, PATIENCE)
+    .toContain("NodePoolsAvailable InProgress: NodePools not at target: [compute]. compute has 2 of 3 Pis");
   await enrol(pi3);
   await untilReady();
   expect(await hostnames(3)).toEqual(["pi1", "pi2", "pi3"]);
@@ -168,8 +175,9 @@ test("a node in maintenance is drained in Slurm, and resumed afterwards", async 
 test("a login user signs in and runs a job, which accounting records", async () => {
   const key = await pi3.shell("ssh-keygen -q -t ed25519 -N '' -f /root/id; cat /root/id.pub");
   const login = { users: [{ name: "ada", sshKeys: [key] }] };
-  await hub.api.data("PUT", "/clusters/rack", rack(2, { accounting: true, login }));
-  await untilReady();
+  const file = join(scratchDir(), "rack.json");
+  writeFileSync(file, JSON.stringify(rack(2, { accounting: true, login })));
+  expect(await hub.cli("cluster", "apply", "-f", file, "--wait")).toMatchObject({ code: 0 });
   const ssh =
     'ssh -i /root/id -o BatchMode=yes -o StrictHostKeyChecking=accept-new "ada@$1" srun -N2 -J who id -un';
   expect(await pi3.shell(ssh, head.address)).toBe("ada\nada\n");

@@ -41,7 +41,11 @@ const SLURMCTLD: Service = {
   watches: [KEY_FILE, SLURM_CONF],
   check: ["sinfo", "--noheader"],
 };
-const SLURMD: Service = { unit: "slurmd.service", watches: [KEY_FILE, SLURM_CONF] };
+const SLURMD: Service = {
+  unit: "slurmd.service",
+  watches: [KEY_FILE, SLURM_CONF],
+  check: ["scontrol", "show", "slurmd"],
+};
 
 export function manifestOf(layout: Layout, member: Member): DraftManifest {
   const { version, accounting, login } = layout.cluster.spec;

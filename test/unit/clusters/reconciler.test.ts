@@ -144,6 +144,22 @@ test("drift is repaired, and a repair that fails backs off with its cause", asyn
   expect(new Set(rig.orders)).toEqual(new Set(["pi1 apply"]));
 });
 
+test("a repair that never lasts becomes an error", async () => {
+  const { rig, pi1 } = await readyRack();
+  for (let crash = 0; crash < 4; crash++) {
+    pi1.report.drift = ["slurmd is not running"];
+    await rig.after(60);
+    await rig.untilPhase("Ready");
+  }
+  pi1.held = [];
+  pi1.report.drift = ["slurmd is not running"];
+  await rig.after(60);
+  expect(await rig.condition("NodeSetsAvailable")).toMatchObject({
+    reason: "Error",
+    message: expect.stringContaining("it keeps coming undone"),
+  });
+});
+
 test("a version rolls out one node at a time, halts at one that stays down, and can be taken back", async () => {
   const { rig, pi1, pi2 } = await readyRack({ version: "1" });
   pi1.isStuck = true;
