@@ -120,7 +120,7 @@ function readYaml(source: string): unknown {
   const [error] = document.errors;
   if (error)
     throw new KubeconfigError(
-      `is not valid YAML at line ${error.linePos?.[0].line ?? 1}. Copy it again, whole.`,
+      `is not valid YAML at line ${error.linePos?.[0].line ?? 1}. Copy it again, whole, without tabs, no-break spaces or a code fence.`,
     );
   try {
     return document.toJS();
