@@ -2,10 +2,11 @@ import { hubUrlOf } from "../../shared/hub-url.ts";
 import type { NodeWarning } from "../../shared/protocol/agent-messages.ts";
 import { NODE_STATUSES, NODE_TYPES } from "../../shared/vocabulary.ts";
 import type { NodeHealth } from "../api/contract/health.ts";
-import type { Node, NodeCounts, NodeQuery } from "../api/contract/nodes.ts";
+import { MAX_COUNTED_NAMES, type Node, type NodeCounts, type NodeQuery } from "../api/contract/nodes.ts";
 import type { Store } from "../store/store.ts";
 import type { Vitals } from "./gauges.ts";
 import type { Liveness } from "./liveness.ts";
+import { inOrder } from "./node-order.ts";
 import {
   awaitsApproval,
   clusterIdOf,
@@ -70,39 +71,26 @@ export class NodeViews {
     const stored =
       query.name === undefined ? store.all(nodeRecords) : [nodeNamed(store, query.name) ?? []].flat();
     const candidates = stored.map((node) => liveness.current(node));
-    const hasWarnings = (node: NodeRecord): boolean => this.warningsOf(node).length > 0;
-    const selected = this.sorted(candidates.filter(filterOf(query, hasWarnings)), query.sort);
-    return query.order === "desc" ? selected.reverse() : selected;
+    const matches = filterOf(query, (node) => this.warningsOf(node));
+    return inOrder(candidates.filter(matches), query, liveness);
   }
 
   counts(): NodeCounts {
     const { store, liveness } = this.deps;
     const nodes = store.all(nodeRecords).map((node) => liveness.current(node));
+    const warnings = nodes.map((node) => this.warningsOf(node)).filter(({ length }) => length > 0);
     return {
       total: nodes.length,
       awaiting_approval: nodes.filter(awaitsApproval).length,
-      with_warnings: nodes.filter((node) => this.warningsOf(node).length > 0).length,
+      with_warnings: warnings.length,
+      by_warning: commonest(warnings.flatMap((ofNode) => [...new Set(ofNode.map(({ code }) => code))])),
+      by_tag: commonest(nodes.flatMap((node) => node.tags)),
       by_status: tally(NODE_STATUSES, nodes.map(statusOf)),
       by_type: tally(
         NODE_TYPES,
         nodes.map((node) => node.node_type),
       ),
     };
-  }
-
-  private sorted(nodes: NodeRecord[], sort: NodeQuery["sort"]): NodeRecord[] {
-    if (sort === "id") return nodes.sort((a, b) => a.id - b.id);
-    const keyOf = {
-      // Padded, so that pi-2 comes before pi-10.
-      name: (node: NodeRecord) =>
-        node.name.toLowerCase().replace(/\d+/g, (digits) => digits.padStart(12, "0")),
-      status: statusOf,
-      last_seen: (node: NodeRecord) => this.deps.liveness.lastSeenOf(node) ?? "",
-    }[sort];
-    return nodes
-      .map((node) => ({ node, key: keyOf(node) }))
-      .sort((a, b) => (a.key === b.key ? a.node.id - b.node.id : a.key < b.key ? -1 : 1))
-      .map(({ node }) => node);
   }
 
   /** The agent's own, and those that only the hub can see. */
@@ -134,7 +122,7 @@ const withoutToken = ({ join_token_id: _, ...state }: ProvisioningState): Node["
 
 type NodeTest = (node: NodeRecord) => boolean;
 
-function filterOf(query: NodeSelection, hasWarnings: NodeTest): NodeTest {
+function filterOf(query: NodeSelection, warningsOf: (node: NodeRecord) => NodeWarning[]): NodeTest {
   const status = query.status === "active" ? "ready" : query.status;
   const tags = [query.tag ?? []].flat();
   const text = query.q?.trim().toLowerCase();
@@ -146,7 +134,8 @@ function filterOf(query: NodeSelection, hasWarnings: NodeTest): NodeTest {
     fits(query.role, node.role) &&
     fits(query.cluster_id, clusterIdOf(node)) &&
     fits(query.awaiting_approval, awaitsApproval(node)) &&
-    (query.has_warnings === undefined || query.has_warnings === hasWarnings(node)) &&
+    (query.has_warnings === undefined || query.has_warnings === warningsOf(node).length > 0) &&
+    (query.warning === undefined || warningsOf(node).some(({ code }) => code === query.warning)) &&
     tags.every((tag) => node.tags.includes(tag)) &&
     (!text || searchable(node).some((field) => field?.toLowerCase().includes(text)));
 }
@@ -167,4 +156,13 @@ function tally<Value extends string>(known: readonly Value[], values: Value[]): 
   const counts = Object.fromEntries(known.map((value) => [value, 0])) as Record<Value, number>;
   for (const value of values) counts[value]++;
   return counts;
+}
+
+function commonest(names: string[]): NodeCounts["by_tag"] {
+  const counts = new Map<string, number>();
+  for (const name of names) counts.set(name, (counts.get(name) ?? 0) + 1);
+  return [...counts]
+    .sort(([a, ofA], [b, ofB]) => ofB - ofA || (a < b ? -1 : 1))
+    .slice(0, MAX_COUNTED_NAMES)
+    .map(([name, count]) => ({ name, count }));
 }

@@ -69,7 +69,16 @@ export const Node = z.object({
 });
 export type Node = z.infer<typeof Node>;
 
-export const NODE_SORTS = ["id", "name", "status", "last_seen"] as const;
+export const NODE_SORTS = [
+  "id",
+  "name",
+  "status",
+  "last_seen",
+  "cpu",
+  "memory",
+  "temperature",
+  "disk",
+] as const;
 
 export const NodeQuery = PageQuery.extend({
   node_type: z.enum(NODE_TYPES).optional(),
@@ -87,8 +96,9 @@ export const NodeQuery = PageQuery.extend({
   name: z.string().optional().describe("The whole name, in any case."),
   awaiting_approval: z.stringbool().optional(),
   has_warnings: z.stringbool().optional(),
+  warning: z.string().max(64).optional().describe("The code of a warning that they have."),
   q: z.string().max(200).optional().describe("Part of a name, address, MAC, model, serial, node_id or tag."),
-  sort: z.enum(NODE_SORTS).default("id"),
+  sort: z.enum(NODE_SORTS).default("id").describe("Nodes without the reading come last, in either order."),
   order: z.enum(["asc", "desc"]).default("asc"),
 });
 export type NodeQuery = z.infer<typeof NodeQuery>;
@@ -145,10 +155,17 @@ export type NodeChanges = z.infer<typeof NodeChanges>;
 export const Replacement = z.object({ node: Node, replaces: Node });
 export type Replacement = z.infer<typeof Replacement>;
 
+export const MAX_COUNTED_NAMES = 200;
+const Commonest = z
+  .array(z.object({ name: z.string(), count: z.int() }))
+  .describe(`The commonest first, and ${MAX_COUNTED_NAMES} at most.`);
+
 export const NodeCounts = z.object({
   total: z.int(),
   awaiting_approval: z.int(),
   with_warnings: z.int(),
+  by_warning: Commonest,
+  by_tag: Commonest,
   by_status: z.record(z.enum(NODE_STATUSES), z.int()),
   by_type: z.record(z.enum(NODE_TYPES), z.int()),
 });

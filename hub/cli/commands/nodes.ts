@@ -15,9 +15,18 @@ import { addNodesShow } from "./nodes-show.ts";
 import { addNodesTest } from "./nodes-test.ts";
 import { addNodesTransfer } from "./nodes-transfer.ts";
 
-const SORTS: typeof NODE_SORTS = ["id", "name", "status", "last_seen"];
+const SORTS: typeof NODE_SORTS = [
+  "id",
+  "name",
+  "status",
+  "last_seen",
+  "cpu",
+  "memory",
+  "temperature",
+  "disk",
+];
 
-interface Options extends Pick<Partial<NodeQuery>, "status" | "role" | "tag" | "name" | "sort"> {
+interface Options extends Pick<Partial<NodeQuery>, "status" | "role" | "tag" | "name" | "sort" | "warning"> {
   type?: NodeQuery["node_type"];
   method?: NodeQuery["discovery_method"];
   cluster?: string;
@@ -83,19 +92,21 @@ function defineListing(parent: Command, usage: string, summary: string): Command
     .option("--search <TEXT>", "part of a name, address, MAC, model, serial, node id or tag")
     .option("--waiting", "only agents that wait for approval")
     .option("--warnings", "only nodes that have a warning")
+    .option("--warning <CODE>", "only nodes that have this warning, such as undervoltage")
     .option("--sort <FIELD>", `${SORTS.join(", ")} (default: id)`, choice(SORTS))
     .option("--reverse", "reverse the order")
     .action(withHub(list));
 }
 
 async function list({ hub, out, options }: Invocation<Options>): Promise<void> {
-  const { status, role, tag, name, sort } = options;
+  const { status, role, tag, name, sort, warning } = options;
   const query: Partial<NodeQuery> = {
     status,
     role,
     tag,
     name,
     sort,
+    warning,
     node_type: options.type,
     discovery_method: options.method,
     cluster_id: await findClusterId(hub, options.cluster),
