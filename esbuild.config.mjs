@@ -54,6 +54,16 @@ const bundles = [
     outdir: "dist/dashboard",
   },
   { ...agent, entryPoints: ["test/simulator/main.ts"], outfile: "build/simulate.cjs" },
+  {
+    bundle: true,
+    platform: "node",
+    format: "esm",
+    packages: "external",
+    entryPoints: ["main", "soak", "bare-server"].map((name) => `test/bench/${name}.ts`),
+    // As deep as test/support/, which finds the checkout from its own place.
+    outdir: "build/bench",
+    outExtension: { ".js": ".mjs" },
+  },
   { ...agent, entryPoints: [".ci/release/main.ts"], outfile: "build/release.cjs", packages: "external" },
   { ...agent, entryPoints: [".ci/release/sea-main.ts"], outfile: "build/sea-main.cjs" },
 ];

@@ -6,7 +6,13 @@ import { program, type Requirement } from "./requires.ts";
 export const faketime: Requirement = program("faketime");
 
 // The library is loaded directly, because the `faketime` command would stand between us and the process.
-const PRELOAD = ["env", "LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1", "FAKETIME_DONT_FAKE_MONOTONIC=1"];
+const LIBRARY = "LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1";
+const PRELOAD = ["env", LIBRARY, "FAKETIME_DONT_FAKE_MONOTONIC=1"];
+
+/** The command line that runs `argv` with every clock and timer going `rate` times as fast. */
+export function hurried(rate: number, argv: string[]): string[] {
+  return ["env", LIBRARY, "FAKETIME_DONT_FAKE_MONOTONIC=0", `FAKETIME=+0 x${rate}`, ...argv];
+}
 
 /** The command line that runs `argv` with the clock of a Pi that has just booted without a network. */
 export function in1970(argv: string[]): string[] {

@@ -1,0 +1,88 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Host } from "../lab/harness/host.ts";
+import { Lab } from "../lab/harness/lab.ts";
+import { Child, mustRun } from "../support/child.ts";
+import { HUB_BUNDLE } from "../support/programs.ts";
+import { type Scope, scratchDir } from "../support/scope.ts";
+import { addAgent, addHub } from "./fleet.ts";
+import type { Plan } from "./plan.ts";
+import { times } from "./run-scope.ts";
+import { median, type Row } from "./table.ts";
+import { stopwatch } from "./usage.ts";
+
+/** `true` on every host, from the start of each tool's CLI to its exit. */
+export async function measureCommand({ hosts, rounds }: Plan, scope: Scope): Promise<Row[]> {
+  const lab = await Lab.create(scope);
+  const hub = await addHub(lab);
+  const agents = await times(hosts, (index) => addAgent(lab, hub, `pi-${index}`));
+  const env = await prepareAnsible(
+    agents.map(({ host }) => host),
+    scope,
+  );
+  const timeOf = async (argv: string[], success: RegExp): Promise<number> => {
+    const elapsedS = stopwatch();
+    const child = new Child(argv, { on: hub.host, scope, env });
+    await child.exited;
+    if (child.output.match(success)?.length !== hosts)
+      throw new Error(`Not every host ran it.\n${child.report()}`);
+    return elapsedS();
+  };
+  const cli = [process.execPath, HUB_BUNDLE, "run", "--all", "--data-dir", hub.dataDir, "--", "true"];
+  const [ours, theirs]: [number[], number[]] = [[], []];
+  // The extra first round opens Ansible's SSH connections, which it then keeps, as agents keep theirs.
+  for (let round = 0; round <= rounds; round++) {
+    theirs.push(await timeOf(["ansible", "all", "-m", "command", "-a", "true"], /rc=0/g));
+    ours.push(await timeOf(cli, /succeeded, exit code 0/g));
+  }
+  return [
+    {
+      measure: `\`true\` on ${hosts} real agents, through the CLI`,
+      value: median(ours.slice(1)),
+      unit: "s",
+      baseline: { name: "Ansible's `command`", value: median(theirs.slice(1)) },
+      target: { times: 0.1 },
+    },
+  ];
+}
+
+/** Starts an sshd on each host. Returns the variables that set Ansible up for them, at its fastest. */
+async function prepareAnsible(hosts: Host[], scope: Scope): Promise<Record<string, string>> {
+  const dir = scratchDir(scope);
+  const key = join(dir, "key");
+  await mustRun(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], { scope });
+  // With a home of its own, no login reads this machine's shell files.
+  const sshd = [
+    `HostKey ${key}`,
+    `AuthorizedKeysFile ${key}.pub`,
+    "StrictModes no",
+    "PidFile none",
+    `SetEnv HOME=${dir}`,
+  ];
+  writeFileSync(
+    join(dir, "sshd_config"),
+    [...sshd, "PasswordAuthentication no", "UsePAM yes", ""].join("\n"),
+  );
+  writeFileSync(join(dir, "inventory"), hosts.map(({ address }) => `${address}\n`).join(""));
+  for (const on of hosts) {
+    await on.shell("mkdir /run/sshd");
+    const argv = ["/usr/sbin/sshd", "-D", "-e", "-f", join(dir, "sshd_config")];
+    const server = new Child(argv, { on, scope });
+    // The sessions that Ansible keeps open would outlast a polite stop. They end with the host.
+    scope.defer(() => server.kill());
+    await server.waitForOutput(/Server listening/);
+  }
+  return {
+    ANSIBLE_HOME: dir,
+    ANSIBLE_INVENTORY: join(dir, "inventory"),
+    ANSIBLE_PRIVATE_KEY_FILE: key,
+    ANSIBLE_FORKS: String(hosts.length),
+    ANSIBLE_PIPELINING: "true",
+    ANSIBLE_PYTHON_INTERPRETER: "/usr/bin/python3",
+    ANSIBLE_REMOTE_TMP: join(dir, "remote"),
+    ANSIBLE_HOST_KEY_CHECKING: "false",
+    ANSIBLE_SSH_CONTROL_PATH_DIR: dir,
+    ANSIBLE_SSH_COMMON_ARGS: "-F none -o UserKnownHostsFile=/dev/null -o IdentityAgent=none",
+    LC_ALL: "C.UTF-8",
+  };
+}

@@ -1,0 +1,114 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Lab } from "../lab/harness/lab.ts";
+import { hurried } from "../lab/harness/wrong-clock.ts";
+import { Child } from "../support/child.ts";
+import { HUB_BUNDLE, SIMULATOR_BUNDLE } from "../support/programs.ts";
+import type { Scope } from "../support/scope.ts";
+import { addAgent, addHub, allConnected } from "./fleet.ts";
+import { Nomad } from "./nomad.ts";
+import type { Plan } from "./plan.ts";
+import { times } from "./run-scope.ts";
+import { median, type Row } from "./table.ts";
+import { cpuSeconds, meter, rssMb, stopwatch, trafficBytes, writtenBytes } from "./usage.ts";
+
+const COPIES = 3;
+const DAY_S = 86_400;
+/** Starting up is no part of an idle cost. */
+const WARM_UP_SHARE = 0.2;
+const DISK_FLEET = 100;
+/** Five minutes become an hour, which holds two saves of the history. */
+const CLOCK_RATE = 12;
+/** V8's heap swings by about so much between collections. */
+const FLAT_WITHIN_MB = 2;
+
+const medianRss = (children: Child[]): number => median(children.map(({ pid }) => rssMb(pid)));
+
+/** Agents, a hub, and their peers, all left alone side by side. */
+export async function measureIdle({ idleS }: Plan, scope: Scope): Promise<Row[]> {
+  const lab = await Lab.create(scope);
+  const [hub, nomad, on] = await Promise.all([addHub(lab), Nomad.start(lab), lab.addHost("node")]);
+  const agents = await times(COPIES, async (index) => (await addAgent(lab, hub, `pi-${index}`)).process);
+  const clients = await times(COPIES, async (index) => (await nomad.addClient(`client-${index}`)).process);
+  const idleNode = [process.execPath, "-e", "setInterval(() => {}, 1e6)"];
+  const nodes = await times(COPIES, () => new Child(idleNode, { on, scope }));
+
+  await sleep(idleS * WARM_UP_SHARE * 1000);
+  const elapsedS = stopwatch();
+  const [cpu, written, traffic] = [cpuSeconds, writtenBytes, trafficBytes].map((read) => {
+    const meters = agents.map(({ pid }) => meter(read, pid));
+    return () => meters.map((added) => added());
+  }) as [() => number[], () => number[], () => number[]];
+  await sleep(idleS * (1 - WARM_UP_SHARE) * 1000);
+
+  const agentRss = { measure: `Agent RSS after ${idleS} s`, value: medianRss(agents), unit: "MB" };
+  return [
+    { ...agentRss, baseline: { name: "idle `node`", value: medianRss(nodes) }, target: { times: 1.35 } },
+    { ...agentRss, baseline: { name: "Nomad's client", value: medianRss(clients) }, target: { times: 0.6 } },
+    {
+      measure: "Idle agent's CPU",
+      value: (100 * median(cpu())) / elapsedS(),
+      unit: "% of a core",
+      target: { atMost: 0.2 },
+    },
+    {
+      measure: "Idle agent's disk writes",
+      value: Math.max(...written()),
+      unit: "bytes",
+      target: { atMost: 0 },
+    },
+    {
+      measure: "Idle agent's traffic",
+      value: ((median(traffic()) / elapsedS()) * 30 * DAY_S) / 1e6,
+      unit: "MB a month",
+    },
+    {
+      measure: "Idle hub RSS",
+      value: rssMb(hub.process.pid),
+      unit: "MB",
+      baseline: { name: "Nomad's server", value: rssMb(nomad.server.process.pid) },
+      target: { times: 1 },
+    },
+  ];
+}
+
+/** An agent that keeps dialling a hub that has gone. */
+export async function measureHubAway({ idleS }: Plan, scope: Scope): Promise<Row[]> {
+  const lab = await Lab.create(scope);
+  const hub = await addHub(lab);
+  const agents = await times(COPIES, async (index) => (await addAgent(lab, hub, `pi-${index}`)).process);
+  await hub.process.stop();
+  await sleep(idleS * WARM_UP_SHARE * 1000);
+  const growths = agents.map(({ pid }) => meter(rssMb, pid));
+  await sleep(idleS * (1 - WARM_UP_SHARE) * 1000);
+  const value = median(growths.map((growth) => growth()));
+  return [
+    { measure: "Agent's growth with the hub away", value, unit: "MB", target: { atMost: FLAT_WITHIN_MB } },
+  ];
+}
+
+/** The hub writes so rarely that it and its fleet run on a fast clock. */
+export async function measureDiskWrites({ idleS }: Plan, scope: Scope): Promise<Row[]> {
+  const lab = await Lab.create(scope);
+  const hub = await addHub(lab, { command: hurried(CLOCK_RATE, [process.execPath, HUB_BUNDLE]) });
+  const flags = [
+    "--controller-url",
+    hub.url,
+    "--token",
+    await hub.api.joinToken(),
+    "--count",
+    `${DISK_FLEET}`,
+  ];
+  const argv = hurried(CLOCK_RATE, [process.execPath, SIMULATOR_BUNDLE, ...flags, "--rate", "1"]);
+  await allConnected(new Child(argv, { on: await lab.addHost("fleet"), scope }), DISK_FLEET);
+  const [written, elapsedS] = [meter(writtenBytes, hub.process.pid), stopwatch()];
+  await sleep(idleS * 1000);
+  const value = (written() / 1e6 / (elapsedS() * CLOCK_RATE)) * DAY_S;
+  return [
+    {
+      measure: `Hub's disk writes, ${DISK_FLEET} idle nodes`,
+      value,
+      unit: "MB a day",
+      target: { atMost: 100 },
+    },
+  ];
+}

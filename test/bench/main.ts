@@ -1,0 +1,114 @@
+import type { Command } from "commander";
+import { messageOf } from "../../shared/errors.ts";
+import {
+  createProgram,
+  defineSettings,
+  filePath,
+  oneOf,
+  optional,
+  repeatable,
+  runProgram,
+  toggle,
+  wholeNumber,
+} from "../../shared/settings/index.ts";
+import { program, type Requirement } from "../lab/harness/requires.ts";
+import { faketime } from "../lab/harness/wrong-clock.ts";
+import type { Scope } from "../support/scope.ts";
+import { measureCommand } from "./command.ts";
+import { measureFailover } from "./failover.ts";
+import { measureDiskWrites, measureHubAway, measureIdle } from "./idle.ts";
+import { measureOutages } from "./outage.ts";
+import type { Plan } from "./plan.ts";
+import { insistOn, report } from "./report.ts";
+import { note, withScope } from "./run-scope.ts";
+import { measureScale } from "./scale.ts";
+import type { Row } from "./table.ts";
+
+const FULL = { idleS: 300, sizes: [100, 1000, 10_000], loadS: 15, hosts: 20, rounds: 3 };
+const QUICK = { idleS: 20, sizes: [100, 1000], loadS: 5, hosts: 5, rounds: 1 };
+
+/** In the order of the table. */
+const GROUPS = {
+  idle: { measure: measureIdle, needs: [] },
+  away: { measure: measureHubAway, needs: [] },
+  disk: { measure: measureDiskWrites, needs: [faketime] },
+  command: {
+    measure: measureCommand,
+    needs: [program("ansible", "ansible-core"), program("sshd", "openssh-server")],
+  },
+  outage: { measure: measureOutages, needs: [] },
+  scale: { measure: measureScale, needs: [] },
+  failover: { measure: measureFailover, needs: [program("etcd", "etcd-server")] },
+} satisfies Record<string, { measure(plan: Plan, scope: Scope): Promise<Row[]>; needs: Requirement[] }>;
+type Group = keyof typeof GROUPS;
+const GROUP_NAMES = Object.keys(GROUPS) as Group[];
+
+/** Stages of lanes. The lanes of a stage mostly wait, and so run side by side. What times a load runs alone. */
+const SCHEDULE: Group[][][] = [
+  [["idle"], ["away"], ["disk"], ["outage", "failover"]],
+  [["command"]],
+  [["scale"]],
+];
+
+const count = (description: string, most: number) => ({
+  placeholder: "N",
+  description,
+  read: wholeNumber(1, most),
+});
+const settings = defineSettings("pi-bench", {
+  only: repeatable({
+    placeholder: "ROWS",
+    description: `one of ${GROUP_NAMES.join(", ")}`,
+    read: oneOf(GROUP_NAMES),
+  }),
+  quick: toggle({ description: "small and short, unless a flag below says otherwise", default: false }),
+  size: repeatable(count("a fleet size for the scale rows", 20_000)),
+  idle_s: optional(count("how long the idle, away and disk rows wait", 86_400)),
+  load_s: optional(count("how long heartbeats and pages are measured", 3600)),
+  hosts: optional(count("agents and SSH hosts for the command row", 200)),
+  rounds: optional(count("how many timings go into a median", 20)),
+  profile: optional({
+    placeholder: "DIR",
+    description: "keep CPU profiles of the hubs under load",
+    read: filePath,
+  }),
+});
+
+async function bench(_options: unknown, command: Command): Promise<void> {
+  const { values } = await settings.load(command);
+  const preset = values.quick ? QUICK : FULL;
+  const plan: Plan = {
+    idleS: values.idle_s ?? preset.idleS,
+    sizes: values.size.length > 0 ? values.size.toSorted((a, b) => a - b) : preset.sizes,
+    loadS: values.load_s ?? preset.loadS,
+    hosts: values.hosts ?? preset.hosts,
+    rounds: values.rounds ?? preset.rounds,
+    profileDir: values.profile,
+  };
+  const chosen = values.only.length > 0 ? values.only : GROUP_NAMES;
+  insistOn(...chosen.flatMap((name) => GROUPS[name].needs));
+
+  const rows = new Map<Group, Row[]>();
+  const runLane = async (lane: Group[]): Promise<void> => {
+    for (const name of lane.filter((each) => chosen.includes(each)))
+      rows.set(name, await measure(name, plan));
+  };
+  for (const stage of SCHEDULE) await Promise.all(stage.map(runLane));
+  report(GROUP_NAMES.flatMap((name) => rows.get(name) ?? []));
+}
+
+/** A group that fails costs only its own rows. */
+async function measure(name: Group, plan: Plan): Promise<Row[]> {
+  note(`${name}: starting`);
+  try {
+    return await withScope((scope) => GROUPS[name].measure(plan, scope));
+  } catch (error) {
+    note(`${name}: ${messageOf(error)}`);
+    return [{ measure: `The ${name} rows failed`, value: 1, unit: "error", target: { atMost: 0 } }];
+  } finally {
+    note(`${name}: ended`);
+  }
+}
+
+const cli = createProgram("pi-bench", "Measures the built programs beside their baselines, on lab hosts.");
+await runProgram(settings.addOptions(cli).action(bench));

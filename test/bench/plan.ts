@@ -1,0 +1,13 @@
+/** How large and how long a run is. */
+export interface Plan {
+  idleS: number;
+  /** Fleet sizes, smallest first. */
+  sizes: number[];
+  /** How long each steady load is measured. */
+  loadS: number;
+  /** Real agents, and SSH hosts. */
+  hosts: number;
+  rounds: number;
+  /** Where the hubs under load leave CPU profiles. */
+  profileDir: string | null;
+}

@@ -1,0 +1,17 @@
+import { cpus, loadavg, totalmem } from "node:os";
+import { namespaces, type Requirement } from "../lab/harness/requires.ts";
+import { formatTable, missesTarget, type Row } from "./table.ts";
+
+/** Before anything is started. */
+export function insistOn(...requirements: Requirement[]): void {
+  const missing = [namespaces, ...requirements].flatMap((requirement) => requirement() ?? []);
+  if (missing.length > 0) throw new Error(`This ${missing.join("; ")}.`);
+}
+
+/** Prints the table, and makes a missed target the exit code 1. */
+export function report(rows: readonly Row[]): void {
+  const machine = `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GB`;
+  const load = `load average ${loadavg()[2]?.toFixed(1)} over 15 minutes`;
+  console.log(`${formatTable(rows)}\n\n${machine}, Node ${process.version}, ${load}.`);
+  if (rows.some(missesTarget)) process.exitCode = 1;
+}

@@ -1,0 +1,43 @@
+import { readdirSync, readFileSync } from "node:fs";
+
+const CLOCK_TICK_S = 0.01;
+
+const proc = (pid: number, name: string): string => readFileSync(`/proc/${pid}/${name}`, "utf8");
+const field = (text: string, name: string): number =>
+  Number(new RegExp(`^${name}:\\s*(\\d+)`, "m").exec(text)?.[1]);
+
+export const rssMb = (pid: number): number => field(proc(pid, "status"), "VmRSS") / 1024;
+export const openFiles = (pid: number): number => readdirSync(`/proc/${pid}/fd`).length;
+
+/** Pages dirtied on any disk, by the process and its ended children. */
+export const writtenBytes = (pid: number): number => field(proc(pid, "io"), "write_bytes");
+
+/** Of its threads, to the nanosecond, and of its ended children. */
+export function cpuSeconds(pid: number): number {
+  const threads = readdirSync(`/proc/${pid}/task`).map(
+    (id) => Number.parseInt(proc(pid, `task/${id}/schedstat`), 10) / 1e9,
+  );
+  const [childUser, childSystem] = proc(pid, "stat")
+    .replace(/^.*\) /s, "")
+    .split(" ")
+    .slice(13, 15);
+  return threads.reduce((sum, each) => sum + each) + (Number(childUser) + Number(childSystem)) * CLOCK_TICK_S;
+}
+
+/** Whole Ethernet frames, both ways, on the lab host that the process runs on. */
+export function trafficBytes(pid: number): number {
+  const columns = /^\s*eth0:\s*(.*)/m.exec(proc(pid, "net/dev"))?.[1]?.split(/\s+/) ?? [];
+  return Number(columns[0]) + Number(columns[8]);
+}
+
+/** Starts counting. The result tells how much has been added since. */
+export function meter(read: (pid: number) => number, pid: number): () => number {
+  const start = read(pid);
+  return () => read(pid) - start;
+}
+
+/** The result tells the seconds since this call. */
+export function stopwatch(): () => number {
+  const start = performance.now();
+  return () => (performance.now() - start) / 1000;
+}
