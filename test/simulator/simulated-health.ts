@@ -47,6 +47,10 @@ export interface SimulatedHealthOptions {
   ailment?: Ailment;
   /** Begins with a day of history, as if it had been running for that long. */
   history?: boolean;
+  /** Work that it always has, in percent of its CPU. Memory and temperature follow. At most 70. */
+  load?: number;
+  /** An eighth of its disk by default. */
+  diskUsedBytes?: number;
 }
 
 /** Made-up health. Its history is computed when it is asked for, so a large fleet needs no memory for it. */
@@ -56,13 +60,17 @@ export class SimulatedHealth implements HealthSource {
   readings: Health = WELL;
   /** What its ailment changes in heartbeats. */
   metrics: Metrics = {};
+  readonly load: number;
+  readonly diskUsedBytes: number;
   private readonly firstMinute: number;
 
   constructor(
     private readonly index: number,
     private readonly clock: Clock,
-    { ailment, history }: SimulatedHealthOptions,
+    { ailment, history, load = 0, diskUsedBytes = DISK_BYTES / 8 }: SimulatedHealthOptions,
   ) {
+    this.load = load;
+    this.diskUsedBytes = diskUsedBytes;
     this.firstMinute = Math.floor(clock.monotonic() / MINUTE_MS) - (history ? MINUTES_PER_DAY : 0);
     this.suffer(ailment);
   }
@@ -94,10 +102,10 @@ export class SimulatedHealth implements HealthSource {
     const busy =
       12 + 7 * Math.sin((2 * Math.PI * own) / MINUTES_PER_DAY) + 4 * noise + (own % 180 < 9 ? 45 : 0);
     return {
-      cpu_percent: busy,
-      memory_percent: 31 + busy / 4,
-      temperature_celsius: (metrics.temperature_celsius ?? 49) + (busy - 15) / 4,
-      disk_percent: (100 * (metrics.disk_used_bytes ?? DISK_BYTES / 8)) / DISK_BYTES,
+      cpu_percent: Math.min(100, this.load + busy),
+      memory_percent: 31 + this.load + busy / 4,
+      temperature_celsius: (metrics.temperature_celsius ?? 49 + this.load / 2) + (busy - 15) / 4,
+      disk_percent: (100 * (metrics.disk_used_bytes ?? this.diskUsedBytes)) / DISK_BYTES,
       disk_write_bytes_per_s: ((readings.card_written_bytes ?? 0) / 86_400) * (busy / 16),
       network_receive_bytes_per_s: 900 * busy * (1 + noise),
       network_transmit_bytes_per_s: 300 * busy,

@@ -11,6 +11,7 @@ import { type Clock, systemClock } from "../../shared/clock.ts";
 import type { Hardware } from "../../shared/hardware.ts";
 import { createLogger, type Logger } from "../../shared/log.ts";
 import type { Metrics } from "../../shared/protocol/agent-messages.ts";
+import { MINUTE_MS, MINUTES_PER_DAY } from "../../shared/samples.ts";
 import { VERSION } from "../../shared/version.ts";
 import { simulatedHardware } from "./boards.ts";
 import { MemoryPins } from "./memory-pins.ts";
@@ -31,6 +32,8 @@ export interface SimulatedPiOptions extends SimulatedHealthOptions {
   handlers?: CommandHandlers;
   /** Hears of each command that the default `exec` is given. */
   onExec?(name: string, command: string): void;
+  /** Without it, logs and the terminal are refused. */
+  access?: LinkDeps["access"];
   clock?: Clock;
   random?(): number;
   log?: Logger;
@@ -63,7 +66,7 @@ export class SimulatedPi implements Machine {
     this.clock = clock;
     this.log = log;
     this.health = new SimulatedHealth(index, clock, options);
-    this.bootedAt = clock.monotonic();
+    this.bootedAt = clock.monotonic() - (options.history ? MINUTES_PER_DAY * MINUTE_MS : 0);
     this.current = { name, agent_port: 0, agent_version: VERSION, hardware, warnings: [] };
     this.identity = new Identity(newIdentityRecord(hardware, derive("key")), {
       save: async () => {},
@@ -87,7 +90,7 @@ export class SimulatedPi implements Machine {
 
   /** Starts dialling, also after `disconnect`. Watch `state` for the outcome. */
   start(): this {
-    const { url, token: text, random = Math.random } = this.options;
+    const { url, token: text, access, random = Math.random } = this.options;
     const { identity, commands, instanceId, clock, log } = this;
     const token = text === undefined ? null : parseJoinToken(text);
     const onState = (state: LinkState): void => {
@@ -100,7 +103,7 @@ export class SimulatedPi implements Machine {
     const { signal } = this.life;
     this.running = this.running.then(async () => {
       if (token) await identity.pinFromToken(token.fleetFingerprint);
-      await stayConnected({ ...link, machine: this, health: this.health, gpio, random }, signal);
+      await stayConnected({ ...link, machine: this, health: this.health, gpio, access, random }, signal);
     });
     return this;
   }
@@ -134,7 +137,7 @@ export class SimulatedPi implements Machine {
   }
 
   metrics(): Metrics {
-    const busy = Math.round(Math.random() * 30);
+    const busy = this.health.load + Math.round(Math.random() * 30);
     const memoryBytes = this.current.hardware.memory_bytes ?? 0;
     return {
       cpu_percent: busy,
@@ -143,7 +146,7 @@ export class SimulatedPi implements Machine {
       load_15: 0.6,
       memory_used_bytes: Math.round((memoryBytes * (20 + busy)) / 100),
       memory_total_bytes: memoryBytes,
-      disk_used_bytes: DISK_BYTES / 8,
+      disk_used_bytes: this.health.diskUsedBytes,
       disk_total_bytes: DISK_BYTES,
       temperature_celsius: 42 + busy / 2,
       uptime_s: Math.round((this.clock.monotonic() - this.bootedAt) / 1000),
