@@ -235,6 +235,7 @@ async function assemble(
   const life = new AbortController();
   const { signal } = life;
   setMaxListeners(0, signal);
+  views.keepSelections(signal);
   store.watch(nodeRecords, signal, (_after, _before, id) => api.publish("nodes", Number(id)));
   jobs.onChange(signal, (id) => api.publish("jobs", id));
   clusters.onChange(signal, (id) => api.publish("clusters", id));

@@ -88,6 +88,11 @@ export class Liveness {
     return node.approved && this.unsaved.has(node.id) ? { ...node, status: this.statusOf(node.id) } : node;
   }
 
+  /** Whether `current` leaves every node as it is. */
+  agreesWithRecords(): boolean {
+    return this.unsaved.size === 0 && !this.deps.cluster?.isBlind();
+  }
+
   /** Whether it is away by the hub's own doing, and still has time to come back. */
   isExcused(id: number): boolean {
     return this.excusedUntil.has(id);

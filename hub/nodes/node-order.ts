@@ -3,7 +3,9 @@ import type { NodeQuery } from "../api/contract/nodes.ts";
 import type { Liveness } from "./liveness.ts";
 import { type NodeRecord, statusOf } from "./node-record.ts";
 
+export type NodeOrder = Pick<NodeQuery, "sort" | "order">;
 type Key = string | number;
+type Keyed = { node: NodeRecord; key: Key };
 type KeyOf = (node: NodeRecord, liveness: Liveness) => Key | undefined;
 
 const metricsOf = (node: NodeRecord, liveness: Liveness) => liveness.presenceOf(node.id)?.metrics;
@@ -26,20 +28,45 @@ const KEYS: Record<NodeQuery["sort"], KeyOf> = {
   },
 };
 
+/** Whether only a commit can change this order, and no heartbeat. */
+export const followsRecords = ({ sort }: NodeOrder): boolean => ["id", "name", "status"].includes(sort);
+
+function compare(a: Keyed, b: Keyed, order: NodeOrder["order"]): number {
+  const ascending = a.key === b.key ? a.node.id - b.node.id : a.key < b.key ? -1 : 1;
+  return order === "desc" ? -ascending : ascending;
+}
+
 /** Nodes without the reading come last in either order, so "hottest first" does not begin with the offline. */
 export function inOrder(
-  nodes: NodeRecord[],
-  { sort, order }: Pick<NodeQuery, "sort" | "order">,
+  nodes: readonly NodeRecord[],
+  { sort, order }: NodeOrder,
   liveness: Liveness,
 ): NodeRecord[] {
-  const direction = order === "desc" ? -1 : 1;
-  const keyed: { node: NodeRecord; key: Key }[] = [];
+  const keyed: Keyed[] = [];
   const unread: NodeRecord[] = [];
   for (const node of nodes) {
     const key = KEYS[sort](node, liveness);
     if (key === undefined) unread.push(node);
     else keyed.push({ node, key });
   }
-  keyed.sort((a, b) => direction * (a.key === b.key ? a.node.id - b.node.id : a.key < b.key ? -1 : 1));
+  keyed.sort((a, b) => compare(a, b, order));
   return keyed.map(({ node }) => node).concat(unread.sort((a, b) => a.id - b.id));
+}
+
+/** Where the node is, or belongs, in a list whose order `followsRecords`. */
+export function placeOf(
+  node: NodeRecord,
+  nodes: readonly NodeRecord[],
+  { sort, order }: NodeOrder,
+  liveness: Liveness,
+): number {
+  const keyed = (each: NodeRecord): Keyed => ({ node: each, key: KEYS[sort](each, liveness) as Key });
+  const sought = keyed(node);
+  let [low, high] = [0, nodes.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (compare(keyed(nodes[middle] as NodeRecord), sought, order) < 0) low = middle + 1;
+    else high = middle;
+  }
+  return low;
 }

@@ -3,10 +3,12 @@ import type { NodeWarning } from "../../shared/protocol/agent-messages.ts";
 import { NODE_STATUSES, NODE_TYPES } from "../../shared/vocabulary.ts";
 import type { NodeHealth } from "../api/contract/health.ts";
 import { MAX_COUNTED_NAMES, type Node, type NodeCounts, type NodeQuery } from "../api/contract/nodes.ts";
+import type { PageQuery } from "../api/contract/route.ts";
 import type { Store } from "../store/store.ts";
 import type { Vitals } from "./gauges.ts";
 import type { Liveness } from "./liveness.ts";
-import { inOrder } from "./node-order.ts";
+import { filterOf } from "./node-filter.ts";
+import { followsRecords, inOrder } from "./node-order.ts";
 import {
   awaitsApproval,
   clusterIdOf,
@@ -17,11 +19,12 @@ import {
   type ProvisioningState,
   statusOf,
 } from "./node-record.ts";
+import { NodeSelections } from "./node-selections.ts";
 import { checksFrom, type Thresholds, warningsFrom } from "./warnings.ts";
 
 const DEFAULT_THRESHOLDS: Thresholds = () => ({ threshold: null });
 
-type NodeSelection = Omit<NodeQuery, "limit" | "offset">;
+type NodeSelection = Omit<NodeQuery, keyof PageQuery> & Partial<PageQuery>;
 
 interface NodeViewsDeps {
   store: Store;
@@ -33,6 +36,8 @@ interface NodeViewsDeps {
 
 /** Nodes as callers see them: the stored record, joined with what is live. */
 export class NodeViews {
+  private selections: NodeSelections | null = null;
+
   constructor(private readonly deps: NodeViewsDeps) {}
 
   readonly view = (node: NodeRecord): Node => {
@@ -66,13 +71,37 @@ export class NodeViews {
     };
   };
 
-  select(query: NodeSelection): NodeRecord[] {
+  /** From now on, a list that is asked for again is not filtered and sorted again. */
+  keepSelections(signal: AbortSignal): void {
+    this.selections = new NodeSelections(this.deps.store, this.deps.liveness, signal);
+    signal.addEventListener(
+      "abort",
+      () => {
+        this.selections = null;
+      },
+      { once: true },
+    );
+  }
+
+  /** Read the list at once: a commit may change it. */
+  select(query: NodeSelection): readonly NodeRecord[] {
+    const { limit: _limit, offset: _offset, sort, order, name, has_warnings, warning, ...filter } = query;
     const { store, liveness } = this.deps;
-    const stored =
-      query.name === undefined ? store.all(nodeRecords) : [nodeNamed(store, query.name) ?? []].flat();
-    const candidates = stored.map((node) => liveness.current(node));
-    const matches = filterOf(query, (node) => this.warningsOf(node));
-    return inOrder(candidates.filter(matches), query, liveness);
+    const wanted = { sort, order };
+    const selections = name === undefined && liveness.agreesWithRecords() ? this.selections : null;
+    const isKept = selections && followsRecords(wanted);
+    const stored = (): NodeRecord[] =>
+      name === undefined ? store.all(nodeRecords) : [nodeNamed(store, name) ?? []].flat();
+    let nodes = isKept
+      ? selections.get(filter, wanted)
+      : stored()
+          .map((node) => liveness.current(node))
+          .filter(filterOf(filter));
+    if (has_warnings !== undefined)
+      nodes = nodes.filter((node) => this.warningsOf(node).length > 0 === has_warnings);
+    if (warning !== undefined)
+      nodes = nodes.filter((node) => this.warningsOf(node).some(({ code }) => code === warning));
+    return isKept ? nodes : inOrder(nodes, wanted, liveness);
   }
 
   counts(): NodeCounts {
@@ -119,38 +148,6 @@ export class NodeViews {
 }
 
 const withoutToken = ({ join_token_id: _, ...state }: ProvisioningState): Node["provisioning"] => state;
-
-type NodeTest = (node: NodeRecord) => boolean;
-
-function filterOf(query: NodeSelection, warningsOf: (node: NodeRecord) => NodeWarning[]): NodeTest {
-  const status = query.status === "active" ? "ready" : query.status;
-  const tags = [query.tag ?? []].flat();
-  const text = query.q?.trim().toLowerCase();
-  const fits = <T>(wanted: T | undefined, actual: T): boolean => wanted === undefined || wanted === actual;
-  return (node) =>
-    fits(query.node_type, node.node_type) &&
-    fits(query.discovery_method, node.discovery_method) &&
-    fits(status, statusOf(node)) &&
-    fits(query.role, node.role) &&
-    fits(query.cluster_id, clusterIdOf(node)) &&
-    fits(query.awaiting_approval, awaitsApproval(node)) &&
-    (query.has_warnings === undefined || query.has_warnings === warningsOf(node).length > 0) &&
-    (query.warning === undefined || warningsOf(node).some(({ code }) => code === query.warning)) &&
-    tags.every((tag) => node.tags.includes(tag)) &&
-    (!text || searchable(node).some((field) => field?.toLowerCase().includes(text)));
-}
-
-function searchable(node: NodeRecord): (string | null)[] {
-  return [
-    node.name,
-    node.ip_address,
-    node.model,
-    node.serial_number,
-    node.node_id,
-    ...node.mac_addresses,
-    ...node.tags,
-  ];
-}
 
 function tally<Value extends string>(known: readonly Value[], values: Value[]): Record<Value, number> {
   const counts = Object.fromEntries(known.map((value) => [value, 0])) as Record<Value, number>;

@@ -1,0 +1,25 @@
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { runToEnd } from "../support/child.ts";
+import { CHECKOUT } from "../support/programs.ts";
+import { namespaces, program, requires } from "./harness/requires.ts";
+
+requires(namespaces, program("ansible", "ansible-core"), program("sshd", "openssh-server"));
+
+const bench = (...args: string[]) =>
+  runToEnd([process.execPath, join(CHECKOUT, "build/bench/main.mjs"), ...args]);
+
+test("the benchmark measures the chosen rows beside their baseline, whatever their speed", async () => {
+  const { stdout } = await bench("--only", "command", "--hosts", "1", "--rounds", "1");
+  const rows = stdout.split("\n").filter((line) => line.startsWith("|"));
+  expect(rows.slice(2)).toEqual([
+    expect.stringMatching(/through the CLI \| [\d.]+ s \| [\d.]+ s, Ansible's/),
+  ]);
+});
+
+test("it names the rows that it knows", async () => {
+  expect(await bench("--only", "speed")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("idle, away, disk"),
+  });
+});
