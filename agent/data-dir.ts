@@ -3,6 +3,7 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, UsageError } from "../shared/errors.ts";
 import type { Logger } from "../shared/log.ts";
+import { lastStopPath } from "./health/last-stop.ts";
 import { IdentityFile } from "./identity/identity-file.ts";
 
 /** A path in memory, which outlasts this agent's restarts and not a reboot. */
@@ -26,6 +27,7 @@ export async function resetDataDir(
 ): Promise<void> {
   try {
     await new IdentityFile(dataDir, log).remove();
+    await rm(lastStopPath(dataDir), { force: true });
     for (const directory of journalDirectories(dataDir, environment)) {
       await rm(directory, { recursive: true, force: true });
     }

@@ -4,12 +4,12 @@ import { writeFileDurably } from "../../shared/files.ts";
 import { LastStop } from "../../shared/protocol/health.ts";
 import { isSystemStopping } from "../probes/systemd.ts";
 
-const FILE_NAME = "last-stop.json";
+export const lastStopPath = (dataDir: string): string => join(dataDir, "last-stop.json");
 
 /** Null if no agent has ever left a note here. */
 export function readLastStop(dataDir: string): LastStop | null {
   try {
-    return LastStop.parse(JSON.parse(readText(join(dataDir, FILE_NAME))));
+    return LastStop.parse(JSON.parse(readText(lastStopPath(dataDir))));
   } catch {
     return null;
   }
@@ -19,5 +19,5 @@ export function readLastStop(dataDir: string): LastStop | null {
 export async function noteStop(dataDir: string, instanceId: string): Promise<void> {
   const note: LastStop = { instance_id: instanceId, with_system: await isSystemStopping() };
   // The hub knows of a full or read-only disk, and concludes nothing from a missing note then.
-  await writeFileDurably(join(dataDir, FILE_NAME), `${JSON.stringify(note)}\n`).catch(() => {});
+  await writeFileDurably(lastStopPath(dataDir), `${JSON.stringify(note)}\n`).catch(() => {});
 }
