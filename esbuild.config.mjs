@@ -59,9 +59,11 @@ const bundles = [
     platform: "node",
     format: "esm",
     packages: "external",
-    entryPoints: ["main", "soak", "bare-server"].map((name) => `test/bench/${name}.ts`),
-    // As deep as test/support/, which finds the checkout from its own place.
-    outdir: "build/bench",
+    entryPoints: ["bench/main", "bench/soak", "bench/bare-server", "demo/main"].map(
+      (name) => `test/${name}.ts`,
+    ),
+    // Each lands as deep as test/support/, which finds the checkout from its own place.
+    outdir: "build",
     outExtension: { ".js": ".mjs" },
   },
   { ...agent, entryPoints: [".ci/release/main.ts"], outfile: "build/release.cjs", packages: "external" },

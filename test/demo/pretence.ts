@@ -1,0 +1,60 @@
+// What the demo's Pis answer. Nothing here runs a program or touches a file.
+import type { Duplex } from "node:stream";
+import {
+  type CommandContext,
+  type CommandHandlers,
+  type Outcome,
+  withoutExitCode,
+} from "../../agent/commands/handler.ts";
+import type { LinkDeps } from "../../agent/link/link-deps.ts";
+import { LogsStreamParams } from "../../shared/protocol/access.ts";
+import { encodeFrame } from "../../shared/protocol/terminal-frames.ts";
+import type { Ailment } from "../simulator/simulated-health.ts";
+
+const JOURNAL: [priority: number, program: string, message: string][] = [
+  [6, "systemd", "Started pi-agent.service."],
+  [6, "pi-agent", "Connected to the hub."],
+  [4, "kernel", "This Pi is simulated, and so is its journal. Filters do not change it."],
+];
+
+export function pretendHandlers(ailment: Ailment | undefined): CommandHandlers {
+  const run = async (_params: unknown, { output }: CommandContext): Promise<Outcome> => {
+    output.stdout.append(Buffer.from("This Pi is simulated, so nothing was run.\n"));
+    return { status: "succeeded", exit_code: 0, message: null };
+  };
+  const install = async (params: unknown, context: CommandContext): Promise<Outcome> => {
+    if (ailment !== "disk_full") return run(params, context);
+    context.output.stderr.append(Buffer.from("Simulated failure: no space left on device.\n"));
+    return { status: "failed", exit_code: 100, message: null };
+  };
+  const refuse = async (): Promise<Outcome> => withoutExitCode("failed", "A simulated Pi cannot do this.");
+  return {
+    exec: run,
+    script: run,
+    service: run,
+    package: install,
+    ...{ file: refuse, hostname: refuse, ssh_keys: refuse, reboot: refuse, shutdown: refuse },
+    ...{ update_agent: refuse, cluster: refuse },
+  };
+}
+
+export const pretendAccess: LinkDeps["access"] = (kind, stream, params) => {
+  stream.resume();
+  if (kind === "logs") return writeJournal(stream, LogsStreamParams.parse(params));
+  stream.write(encodeFrame({ type: "data", bytes: Buffer.from("A simulated Pi has no shell.\r\n") }));
+  stream.end(encodeFrame({ type: "exit", code: 0 }));
+};
+
+function writeJournal(stream: Duplex, { follow, after_cursor }: LogsStreamParams): void {
+  const lines = JOURNAL.map(([priority, program, message], index) =>
+    JSON.stringify({
+      __CURSOR: `i=${index}`,
+      __REALTIME_TIMESTAMP: String((Date.now() - (JOURNAL.length - index) * 1000) * 1000),
+      PRIORITY: String(priority),
+      SYSLOG_IDENTIFIER: program,
+      MESSAGE: message,
+    }),
+  );
+  if (!after_cursor) stream.write(`${(follow ? lines : lines.reverse()).join("\n")}\n`);
+  if (!follow) stream.end();
+}
