@@ -51,7 +51,10 @@ beforeAll(async () => {
   });
   hubs = [first];
   await agentsAreOn(first);
-  for (const hub of others) hubs.push(await addMember(first, hub));
+  for (const hub of others) {
+    const member = await addMember(first, hub);
+    hubs.push({ ...member, api: member.api.with({ from: pis }) });
+  }
   hubProcesses.push(...hubs.map((hub) => hub.process));
   writing = Promise.all(hubs.map((_, index) => keepWriting(index)));
   scope.defer(() => (isWriting = false));
@@ -75,7 +78,7 @@ async function keepWriting(index: number): Promise<void> {
 
 async function agentsAreOn(hub: Hub): Promise<void> {
   const connected = async () => (await hub.api.nodes("tag=fleet")).filter((node) => node.connected).length;
-  await expect.poll(connected, PATIENCE).toBe(AGENTS);
+  await vi.waitFor(async () => expect(await connected()).toBe(AGENTS), PATIENCE);
 }
 
 async function writesGoOn(): Promise<void> {
