@@ -18,7 +18,9 @@ export interface Dialled {
 /** One pass over the known hubs. Each is dialled once, so hubs that redirect to each other cause no tight loop. */
 export class DialRound {
   private readonly tried = new Set<string>();
-  private readonly pending = new Map<AbortController, Promise<Dialled>>();
+  private readonly pending = new Map<string, { life: AbortController; dialled: Promise<Dialled> }>();
+  /** Whom the latest redirect named first. Once that hub has answered, a silent one is not worth waiting for. */
+  private named: string | undefined;
 
   constructor(
     private readonly urls: string[],
@@ -27,6 +29,7 @@ export class DialRound {
   ) {}
 
   tryFirst(urls: string[]): void {
+    this.named = urls[0];
     this.urls.unshift(...urls);
   }
 
@@ -36,18 +39,21 @@ export class DialRound {
       const hub = this.untried();
       if (hub !== undefined) this.start(hub);
       if (this.pending.size === 0) return null;
-      const first = Promise.race(this.pending.values());
-      if (this.untried() !== undefined && !(await finishesWithin(this.deps.clock, HEAD_START_MS, first)))
-        continue;
-      const dialled = await first;
-      this.pending.delete(dialled.life);
-      return dialled;
+      const first = Promise.race([...this.pending.values()].map(({ dialled }) => dialled));
+      const hasMore = this.untried() !== undefined;
+      const isPatient = !hasMore && (this.named === undefined || this.pending.has(this.named));
+      if (isPatient || (await finishesWithin(this.deps.clock, HEAD_START_MS, first))) {
+        const dialled = await first;
+        this.pending.delete(dialled.hub);
+        return dialled;
+      }
+      if (!hasMore) return null;
     }
   }
 
   /** Ends the dials that `next` has not returned. */
   dropOthers(): void {
-    for (const life of this.pending.keys()) life.abort();
+    for (const { life } of this.pending.values()) life.abort();
     this.pending.clear();
   }
 
@@ -64,9 +70,6 @@ export class DialRound {
     life.signal.addEventListener("abort", () => this.signal.removeEventListener("abort", close));
     this.tried.add(hub);
     const dialling = dial(hub, identity.pin, clock, life.signal).catch(messageOf);
-    this.pending.set(
-      life,
-      dialling.then((connection) => ({ hub, connection, life })),
-    );
+    this.pending.set(hub, { life, dialled: dialling.then((connection) => ({ hub, connection, life })) });
   }
 }

@@ -14,6 +14,7 @@ import { SightedPresence } from "./sighted-presence.ts";
 const TICK_MS = 1000;
 const GRACE_MS = 30_000;
 const GRACE_PER_NODE_MS = 15;
+const LONGEST_BACKOFF_MS = 15_000;
 const MAX_SLOWNESS_MS = 35_000;
 /** A gap this long between ticks means that the hub itself was frozen, and its agents have hung up on it. */
 const FROZEN_MS = 10_000;
@@ -195,12 +196,15 @@ export class Liveness {
     return now - this.thawedAt < THAW_MS;
   }
 
-  /** A leader that froze or lost power closed no socket, and an agent that beats slowly is slow to notice. */
+  /**
+   * A leader that froze or lost power closed no socket. So after a takeover an agent must first notice, which
+   * takes longer if it beats slowly, and may then sit out its longest backoff.
+   */
   private slownessOf({ heartbeat_interval_s }: NodeRecord): number {
     if (this.deps.store.all(hubMembers).length === 0) return 0;
-    return Math.min(
-      2 * Math.max(0, heartbeat_interval_s - DEFAULT_HEARTBEAT_INTERVAL_S) * 1000,
-      MAX_SLOWNESS_MS,
+    return (
+      LONGEST_BACKOFF_MS +
+      Math.min(2 * Math.max(0, heartbeat_interval_s - DEFAULT_HEARTBEAT_INTERVAL_S) * 1000, MAX_SLOWNESS_MS)
     );
   }
 

@@ -68,9 +68,10 @@ export class Raft {
     );
   }
 
-  /** Where agents can look for the leader, the likeliest first. */
+  /** Where agents can look for the leader, which comes first. Without one, this hub does. */
   get memberUrls(): string[] {
-    const members = [this.otherLeader ?? [], this.members].flat();
+    const self = this.members.filter(({ etcd_id }) => etcd_id === this.seat?.membership.etcd_id);
+    const members = [this.otherLeader ?? self, this.members].flat();
     return [...new Set(members.flatMap((member) => [memberUrl(member), member.public_url ?? []].flat()))];
   }
 

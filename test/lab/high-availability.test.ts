@@ -18,7 +18,7 @@ vi.setConfig({ testTimeout: 240_000 });
 const AGENTS = 50;
 const PATIENCE = { timeout: 120_000, interval: 250 };
 const WRITE_GAP_MS = 150;
-const WRITES_PER_JOB = 8;
+const WRITES_PER_JOB = 12;
 
 const scope = suiteScope();
 let lab: Lab;
@@ -69,7 +69,7 @@ async function keepWriting(index: number): Promise<void> {
       await api.joinToken({ tags: [tag] });
       acknowledged.tags.push(tag);
       const job = { kind: "exec", targets: { tags: ["fleet"] }, params: { shell: tag } };
-      if (count % WRITES_PER_JOB === 0)
+      if (count % WRITES_PER_JOB === 4 * index)
         acknowledged.jobs.push((await api.data<Job>("POST", "/jobs", job)).id);
     } catch {}
     await pause(WRITE_GAP_MS * hubs.length);

@@ -45,6 +45,13 @@ async function skipBackoff(clock: SteppedClock): Promise<number> {
   return delayMs;
 }
 
+async function startMuteServer(): Promise<string> {
+  const mute = createServer((socket) => socket.on("error", () => {}).resume()).listen(0, "127.0.0.1");
+  onTestFinished(() => void mute.close());
+  await once(mute, "listening");
+  return `https://127.0.0.1:${(mute.address() as AddressInfo).port}`;
+}
+
 describe("trust", () => {
   test("with a token, the agent proves its key to the pinned hub and beats at once", async () => {
     const hub = await startScriptedHub(ours);
@@ -214,12 +221,10 @@ describe("staying connected", () => {
   });
 
   test("a server that never answers, and a hub that never welcomes, are given up", async () => {
-    const mute = createServer((socket) => socket.on("error", () => {}).resume()).listen(0, "127.0.0.1");
-    onTestFinished(() => void mute.close());
-    await once(mute, "listening");
+    const mute = await startMuteServer();
     const hub = await startScriptedHub(ours, { onHello: () => {} });
     const { clock, logged } = startPi({
-      url: [`https://127.0.0.1:${(mute.address() as AddressInfo).port}`, hub.url],
+      url: [mute, hub.url],
     });
     await expect.poll(() => clock.pending.toSorted((a, b) => a - b)).toEqual([2000, 20_000]);
     // The second is dialled beside the first, long before that is given up.
@@ -253,6 +258,19 @@ describe("staying connected", () => {
     await second.introduced();
     await expect.poll(() => clock.pending.length === 1 && (clock.pending[0] ?? 0) <= 1000).toBe(true);
     expect([first.links.length, second.links.length]).toEqual([1, 1]);
+  });
+
+  test("a silent hub does not hold up the round while the others have no leader", async () => {
+    const mute = await startMuteServer();
+    const urls: string[] = [];
+    const hub = await startScriptedHub(ours, { onHello: (link) => link.send({ type: "redirect", urls }) });
+    urls.push(hub.url, mute);
+    const { clock } = startPi({ url: hub.url, token: fleet.token });
+    await hub.introduced();
+    await expect.poll(() => clock.pending).toContain(2000);
+    await clock.advance(2000);
+    await skipBackoff(clock);
+    await hub.introduced(1);
   });
 
   test("members are tried when the agent's own URL fails", async () => {
