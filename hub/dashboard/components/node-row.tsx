@@ -2,16 +2,18 @@ import type { VNode } from "preact";
 import type { Node } from "../../api/contract/nodes.ts";
 import { PROVISION_STEPS } from "../../api/contract/provision-steps.ts";
 import { percentOf } from "../format.ts";
+import type { OpenDialog } from "../hooks/use-dialog.ts";
 import { useIdentity } from "../hooks/use-hub.ts";
 import { useMember, useRaft } from "../hooks/use-raft.tsx";
 import type { Selection } from "../hooks/use-selection.ts";
 import { hasGpio, nodeState, nodeVersion, warningTitle } from "../labels.ts";
-import { awaitsApproval, hasAgent, isOperator, mayApprove } from "../permissions.ts";
+import { awaitsApproval, hasAgent, mayApprove } from "../permissions.ts";
 import { Gauge } from "./gauge.tsx";
 import { Icon } from "./icon.tsx";
 import { NodeBadges, NodeIcon, TagLinks } from "./node-badges.tsx";
 import { RoleBadge } from "./raft.tsx";
 import { RelativeTime } from "./relative-time.tsx";
+import { SetUpActions } from "./set-up-actions.tsx";
 import { Status } from "./status.tsx";
 
 interface Props {
@@ -19,10 +21,10 @@ interface Props {
   cluster: string | undefined;
   selection: Selection | null;
   onApprove(): void;
-  onTest(): void;
+  open: OpenDialog;
 }
 
-export function NodeRow({ node, cluster, selection, onApprove, onTest }: Props): VNode {
+export function NodeRow({ node, cluster, selection, onApprove, open }: Props): VNode {
   const member = useMember(node);
   const { status } = useRaft();
   const isThisHub = member ? member.node_id === status?.node_id : node.is_local;
@@ -61,7 +63,7 @@ export function NodeRow({ node, cluster, selection, onApprove, onTest }: Props):
       <td class="state">
         <Status state={nodeState(node)} />
       </td>
-      <Readings node={node} onApprove={onApprove} onTest={onTest} />
+      <Readings node={node} onApprove={onApprove} open={open} />
       <td class="detail" data-label="Cluster">
         {member ? <RoleBadge member={member} /> : cluster}
       </td>
@@ -76,7 +78,7 @@ export function NodeRow({ node, cluster, selection, onApprove, onTest }: Props):
 }
 
 /** Three gauges, or in their place the reason why there are none. */
-function Readings({ node, onApprove, onTest }: Pick<Props, "node" | "onApprove" | "onTest">): VNode {
+function Readings({ node, onApprove, open }: Pick<Props, "node" | "onApprove" | "open">): VNode {
   const user = useIdentity();
   const { metrics, last_seen } = node;
   if (node.provisioning?.running || node.own_hub_url) {
@@ -102,14 +104,7 @@ function Readings({ node, onApprove, onTest }: Pick<Props, "node" | "onApprove" 
     return (
       <td class="no-readings" colSpan={3}>
         {!hasAgent(node) && (node.node_type === "agent" ? "Not enrolled" : "No agent")}
-        {!node.approved && !hasAgent(node) && isOperator(user) && (
-          <>
-            {" "}
-            <button type="button" class="small" onClick={onTest}>
-              Test Connection
-            </button>
-          </>
-        )}
+        <SetUpActions node={node} open={open} />
         {hasAgent(node) && last_seen && (
           <>
             Last seen <RelativeTime time={last_seen} />

@@ -1,7 +1,6 @@
 import type { VNode } from "preact";
 import type { Cluster } from "../../api/contract/clusters.ts";
 import type { Node } from "../../api/contract/nodes.ts";
-import { TestConnectionDialog } from "../dialogs/test-connection.tsx";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { useLocation } from "../hooks/use-location.tsx";
 import type { Selection } from "../hooks/use-selection.ts";
@@ -54,7 +53,7 @@ export function NodeTable({ nodes, clusters, selection, onApprove }: Props): VNo
               cluster={clusters.find(({ id }) => id === node.cluster_id)?.name}
               selection={selection}
               onApprove={() => onApprove(node)}
-              onTest={() => open((close) => <TestConnectionDialog node={node} onClose={close} />)}
+              open={open}
             />
           ))}
         </tbody>
