@@ -1,11 +1,13 @@
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { type Browser, chromium, type Locator, type Page } from "playwright-core";
-import { afterAll, expect, onTestFailed } from "vitest";
+import { afterAll, expect } from "vitest";
+import { quoted } from "../../hub/provisioning/ssh-session.ts";
 import { program, requires } from "../lab/harness/requires.ts";
 import { SimulatedPi, type SimulatedPiOptions } from "../simulator/simulated-pi.ts";
+import type { Machine } from "../support/machine.ts";
 import type { Hub } from "../support/programs.ts";
-import { thisTest } from "../support/scope.ts";
+import { type Scope, scratchDir, thisTest } from "../support/scope.ts";
 
 const PATIENCE_MS = 60_000;
 const QUIET_FLAGS = [
@@ -14,7 +16,6 @@ const QUIET_FLAGS = [
   "--disable-background-networking",
   "--disable-component-update",
   "--disable-sync",
-  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*",
 ];
 
 export interface Tab {
@@ -30,6 +31,45 @@ export interface Chromium {
   signIn(hub: Hub, user?: string): Promise<Tab>;
 }
 
+const chromiumPath = (): string =>
+  (process.env.PATH ?? "")
+    .split(delimiter)
+    .map((dir) => join(dir, "chromium"))
+    .find(existsSync) ?? "chromium";
+
+/** `reachable` is a pattern of the only addresses that it may ask for. */
+const launch = (executablePath: string, reachable: string): Promise<Browser> =>
+  chromium.launch({
+    executablePath,
+    args: [...QUIET_FLAGS, `--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE ${reachable}`],
+  });
+
+async function openTab(browser: Browser, baseURL: string, scope: Scope): Promise<Tab> {
+  const context = await browser.newContext({
+    baseURL,
+    ignoreHTTPSErrors: true,
+    permissions: ["clipboard-read", "clipboard-write"],
+  });
+  scope.defer(() => context.close());
+  context.setDefaultTimeout(PATIENCE_MS);
+  const page = await context.newPage();
+  const errors: string[] = [];
+  page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
+  page.on("pageerror", (error) => errors.push(String(error)));
+  scope.showOnFailure(() => `Errors in the browser: ${JSON.stringify(errors, null, 2)}`);
+  return { page, errors };
+}
+
+/** A browser that runs on a lab host, and so reaches that host's subnet and nothing else. */
+export async function openTabOn(host: Machine, baseURL: string, scope: Scope): Promise<Tab> {
+  const launcher = join(scratchDir(scope), "chromium");
+  const command = host.wrap([chromiumPath()], "/").map(quoted).join(" ");
+  writeFileSync(launcher, `#!/bin/sh\nexec ${command} "$@"\n`, { mode: 0o755 });
+  const browser = await launch(launcher, host.address.replace(/\d+$/, "*"));
+  scope.defer(() => browser.close());
+  return openTab(browser, baseURL, scope);
+}
+
 /** Call it at the top of a test file. The file's tests share one browser. */
 export function useChromium(): Chromium {
   requires(program("chromium"));
@@ -37,21 +77,8 @@ export function useChromium(): Chromium {
   afterAll(async () => (await browser)?.close());
 
   async function open(hub: Hub): Promise<Tab> {
-    const candidates = (process.env.PATH ?? "").split(delimiter).map((dir) => join(dir, "chromium"));
-    browser ??= chromium.launch({ executablePath: candidates.find(existsSync), args: QUIET_FLAGS });
-    const context = await (await browser).newContext({
-      baseURL: hub.url,
-      ignoreHTTPSErrors: true,
-      permissions: ["clipboard-read", "clipboard-write"],
-    });
-    thisTest.defer(() => context.close());
-    context.setDefaultTimeout(PATIENCE_MS);
-    const page = await context.newPage();
-    const errors: string[] = [];
-    page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
-    page.on("pageerror", (error) => errors.push(String(error)));
-    onTestFailed(() => console.error(`Errors in the browser: ${JSON.stringify(errors, null, 2)}`));
-    return { page, errors };
+    browser ??= launch(chromiumPath(), "127.*");
+    return openTab(await browser, hub.url, thisTest);
   }
 
   async function signIn(hub: Hub, user?: string): Promise<Tab> {

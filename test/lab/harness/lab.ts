@@ -3,6 +3,12 @@ import { type Scope, thisTest } from "../../support/scope.ts";
 import { Host } from "./host.ts";
 import { addNamespace, ip } from "./namespace.ts";
 
+export interface HostOptions {
+  mac?: string;
+  /** In a /24, which is 10.55.0.0 by default. */
+  address?: string;
+}
+
 /**
  * One switch and the hosts plugged into it. No host has a default route and nothing joins the switch to this
  * machine, so no packet can leave, and any number of labs can use the same addresses at once.
@@ -24,17 +30,28 @@ export class Lab {
   }
 
   /** `name` is its hostname. Its MAC has a Raspberry Pi prefix unless you give another. */
-  addHost(name: string, options: { mac?: string } = {}): Promise<Host> {
+  addHost(name: string, options: HostOptions = {}): Promise<Host> {
     const { address, mac } = this.nextIdentity();
     const plan = {
       name,
-      address,
+      address: options.address ?? address,
       mac: options.mac ?? mac,
       namespace: `${this.namespace}-${this.lastNumber}`,
       switchNamespace: this.namespace,
       switchPort: `port${this.lastNumber}`,
     };
     return Host.boot(plan, this.scope);
+  }
+
+  /** Gives another lab's host a second interface, on this switch, and has it route between the two. */
+  async addRouter(router: Host, address: string): Promise<void> {
+    const port = `port${++this.lastNumber}`;
+    const peer = ["peer", "name", "eth1", "netns", router.namespace];
+    await ip("-n", this.namespace, "link", "add", port, "up", "master", "br0", "type", "veth", ...peer);
+    await router.shell(
+      'ip address add "$1/24" dev eth1; ip link set eth1 up; echo 1 > /proc/sys/net/ipv4/ip_forward',
+      address,
+    );
   }
 
   /** A port on the switch for an emulator, which must run in `namespace` to open the tap device. */

@@ -8,7 +8,7 @@ import type { Machine } from "../../support/machine.ts";
 import { type Scope, scratchDir } from "../../support/scope.ts";
 import { cachedDir } from "./cache.ts";
 import type { Host } from "./host.ts";
-import type { Lab } from "./lab.ts";
+import type { HostOptions, Lab } from "./lab.ts";
 import { namespaces, program, type Requirement } from "./requires.ts";
 
 const stockOs = (): string => cachedDir("stock-os", "fetch-stock-os.sh");
@@ -18,8 +18,7 @@ export const systemdHosts: Requirement = () =>
   program("systemd-nspawn", "systemd-container")() ??
   (existsSync(stockOs()) ? null : "needs the stock OS (test/lab/harness/fetch-stock-os.sh)");
 
-export interface SystemdHostOptions {
-  mac?: string;
+export interface SystemdHostOptions extends HostOptions {
   /** The password of the user `pi`. Without one, only `privateKey` signs in. */
   password?: string;
   /** Whether sudo asks `pi` for the password, lets it in freely (the default), or refuses it. */
@@ -93,7 +92,7 @@ export class SystemdHost implements Machine {
   static async boot(lab: Lab, name: string, options: SystemdHostOptions = {}): Promise<SystemdHost> {
     const { scope } = lab;
     const dir = scratchDir(scope);
-    const network = await lab.addHost(name, options.mac ? { mac: options.mac } : {});
+    const network = await lab.addHost(name, options);
     for (const part of ["upper", "work", "root"]) mkdirSync(join(dir, part), { mode: 0o755 });
     const layers = [
       ...(options.cloudInit ? ["cloud-init"] : []),
