@@ -73,13 +73,19 @@ export async function removePackages(ledger: Ledger, kept: Wanted, steps: Steps)
   const surplus = entries.installedPackages.filter((name) => !kept.some((other) => other.name === name));
   const names = Object.keys(await versionsOf(surplus));
   if (names.length > 0) {
-    const { stdout } = await steps.ask(["apt-get", "--simulate", "remove", ...names]);
-    const others = [...stdout.matchAll(/^Remv ([^\s:]+)/gm)]
-      .map(([, name = ""]) => name)
-      .filter((name) => !names.includes(name));
+    const others = await dependentsOf(names, steps);
     if (others.length > 0)
       steps.say(`Leaving ${names.join(", ")} installed, for the sake of ${others.join(", ")}.`);
     else await managePackages({ action: "remove", names, update: false, timeout_s: 0 }, steps);
   }
   entries.installedPackages = entries.installedPackages.filter((name) => !surplus.includes(name));
+}
+
+/** What apt would remove with them, apart from what only came along as a dependency. */
+async function dependentsOf(names: readonly string[], steps: Steps): Promise<string[]> {
+  const { stdout } = await steps.ask(["apt-get", "--simulate", "remove", ...names]);
+  const automatic = (await steps.ask(["apt-mark", "showauto"])).stdout.split("\n");
+  return [...stdout.matchAll(/^Remv ([^\s:]+)/gm)]
+    .map(([, name = ""]) => name)
+    .filter((name) => !names.includes(name) && !automatic.includes(name));
 }
