@@ -212,7 +212,7 @@ function movesTo({ members, dead, runtime }: Demand, own: readonly Seats[], supp
           node,
           claim: { ...place, ...permit },
           action: "claim",
-          description: `Claim ${name} for ${pool.name}`,
+          description: `Claim ${name} for the pool ${pool.name}`,
         });
       } else if (claim.pool !== pool.name || claim.state !== "active" || claim.selector !== place.selector) {
         const description =
@@ -236,7 +236,7 @@ function movesTo({ members, dead, runtime }: Demand, own: readonly Seats[], supp
         node,
         claim: { ...claim, state: "draining" },
         action: "drain",
-        description: `Take ${name} out of ${claim.pool}`,
+        description: `Take ${name} out of the pool ${claim.pool}`,
       });
   }
   return moves;

@@ -182,7 +182,7 @@ test("scaling down waits for the work to end, and scaling up meanwhile takes the
   pi2.hasWork = true;
   const plan = await rig.clusters.dryRun(ADMIN, NewCluster.parse({ name: "rack", spec: rack(1) }));
   expect(plan.steps.map(({ description }) => description)).toEqual([
-    "Take pi2 out of compute",
+    "Take pi2 out of the pool compute",
     "Remove slurm from pi2",
   ]);
   await rig.update(rack(1));
