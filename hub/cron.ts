@@ -32,6 +32,8 @@ export async function checkTimetable(timetable: Timetable): Promise<void> {
   }
   let task: ScheduledTask | undefined;
   try {
+    // The library writes out every range before it checks one, which for 0-99999999 takes all memory.
+    if (/[1-9]\d{3}/.test(cron)) throw new Error("a number in it is too large");
     task = await createTask(timetable, async () => {}, {});
     task.getNextRuns(1);
   } catch (error) {

@@ -1,5 +1,5 @@
-import { parse, YAMLParseError } from "yaml";
 import type * as z from "zod";
+import { parseBoundedYaml, TOO_INTRICATE } from "../../shared/bounded-yaml.ts";
 import { decodeText } from "../../shared/decode-text.ts";
 import { Refusal } from "../errors.ts";
 import { HttpRefusal } from "./errors.ts";
@@ -38,19 +38,18 @@ export function parseDocument(contentType: string | undefined, bytes: Buffer): u
       415,
       "The body must be sent as JSON or YAML. With curl, use --data-binary and -H 'Content-Type: application/yaml'.",
     );
+  const parsed = parseBoundedYaml(decodeText(bytes).text, { merge: true });
+  if (!parsed) throw new Refusal("too_large", `The YAML ${TOO_INTRICATE}. Shorten it, or send it as JSON.`);
+  const { document, faultyLine } = parsed;
   try {
-    return parse(decodeText(bytes).text, (_key, value) => value ?? undefined, {
-      logLevel: "error",
-      merge: true,
-    });
-  } catch (error) {
-    // The parser's own message quotes the body, which may hold a kubeconfig.
-    const line = error instanceof YAMLParseError ? error.linePos?.[0].line : undefined;
-    throw new Refusal(
-      "bad_request",
-      `The body is not one valid YAML document${line ? `, at line ${line}` : ""}. Check its indentation and quotes, and use no tabs.`,
-    );
+    if (faultyLine === null) return document.toJS({ reviver: (_key, value) => value ?? undefined });
+  } catch {
+    // An alias leads nowhere. The parser's own message quotes the body, which may hold a kubeconfig.
   }
+  throw new Refusal(
+    "bad_request",
+    `The body is not one valid YAML document${faultyLine ? `, at line ${faultyLine}` : ""}. Check its indentation and quotes, and use no tabs.`,
+  );
 }
 
 /** A form sends `status=` for a filter that is not set. */

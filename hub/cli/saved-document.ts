@@ -1,5 +1,5 @@
 import { type Document, type ErrorCode, isMap, isNode, isScalar, parseAllDocuments, visit } from "yaml";
-import { UsageError } from "../../shared/errors.ts";
+import { messageOf, UsageError } from "../../shared/errors.ts";
 
 type Path = readonly (string | number)[];
 export type Fields = Record<string, unknown>;
@@ -43,7 +43,12 @@ export class SavedDocument {
     const comment = /^\s*[{/]/.test(this.text) ? this.text.search(/^[ \t]*\/[/*]/m) : -1;
     if (comment >= 0) this.fail(comment, "JSON has no comments. Remove it, or start it with #.");
     // The failsafe schema leaves every scalar as it was typed, so that the mode 0644 is not the number 644.
-    const documents = parseAllDocuments(this.text, { schema: "failsafe", merge: true, prettyErrors: false });
+    const documents = parseAllDocuments(this.text, {
+      schema: "failsafe",
+      merge: true,
+      prettyErrors: false,
+      logLevel: "error",
+    });
     for (const { errors, warnings } of documents) {
       const fault = errors[0] ?? warnings[0];
       if (fault)
@@ -61,7 +66,11 @@ export class SavedDocument {
       this.fail(document.range[0], 'Expected fields, each written as "key: value".');
     this.document = document;
     this.readScalars();
-    this.fields = document.toJS();
+    try {
+      this.fields = document.toJS();
+    } catch (error) {
+      throw new UsageError(`${label} is not valid YAML: ${messageOf(error)}. Check each "<<" and "*" in it.`);
+    }
   }
 
   /** Such as `app.yaml, line 7`. A field that is missing is placed at what should hold it. */

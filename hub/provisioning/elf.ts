@@ -25,6 +25,7 @@ export async function readElfNeeds(path: string): Promise<ElfNeeds> {
 
     const entryBytes = header.readUInt16LE(34 + 3 * width);
     const count = header.readUInt16LE(36 + 3 * width);
+    if (count > 0 && entryBytes < 16 + 6 * width) throw new Error("it is not a whole Linux executable");
     const table = await readAt(file, word(header, 24 + 2 * width), entryBytes * count);
     const sections = Array.from({ length: count }, (_, index) => index * entryBytes).map((at) => ({
       type: table.readUInt32LE(at + 4),
@@ -52,7 +53,7 @@ export async function readElfNeeds(path: string): Promise<ElfNeeds> {
 }
 
 async function readAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
-  if (length <= MAX_TABLE_BYTES) {
+  if (length <= MAX_TABLE_BYTES && Number.isSafeInteger(position)) {
     const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, position);
     if (bytesRead === length) return buffer;
   }

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { Hardware } from "../../shared/hardware.ts";
 import { TrustUpdate } from "../../shared/trust/trust-chain.ts";
 import { NODE_ID_PATTERN } from "../../shared/vocabulary.ts";
+import { MAX_TRUST_UPDATES } from "../auth/authority.ts";
 import { Membership } from "./membership.ts";
 
 /** Asked for by this name, a hub presents the fleet's certificate, whatever it shows to browsers. */
@@ -41,7 +42,7 @@ const Offer = z.object({
   /** Its consent, unless the invitation had the pairing code. */
   join_token: z.string().optional(),
   /** Leads its agents' pins to the cluster's key. */
-  trust_updates: z.array(TrustUpdate).max(100),
+  trust_updates: z.array(TrustUpdate).max(2 * MAX_TRUST_UPDATES),
   /** The approved agents on its own machine. `is_hub` marks the one that is one node with it. */
   agents: z
     .array(z.object({ public_key: z.string(), name: z.string(), is_hub: z.boolean() }))

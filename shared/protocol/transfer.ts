@@ -22,6 +22,14 @@ const MAX_NOTE_BYTES = 4096;
 /** The stream failed. Anything else that is thrown during a transfer is the fault of this side. */
 export class BrokenTransfer extends Error {}
 
+function jsonOrNull(line: Buffer): unknown {
+  try {
+    return JSON.parse(line.toString());
+  } catch {
+    return null;
+  }
+}
+
 export class TransferStream {
   private readonly chunks: AsyncIterator<Buffer>;
   private unread: Buffer = Buffer.alloc(0);
@@ -41,7 +49,7 @@ export class TransferStream {
       this.unread = Buffer.concat([this.unread, await this.next()]);
     }
     const end = this.unread.indexOf("\n");
-    const note = schema.safeParse(JSON.parse(this.unread.subarray(0, end).toString()));
+    const note = schema.safeParse(jsonOrNull(this.unread.subarray(0, end)));
     this.unread = this.unread.subarray(end + 1);
     if (!note.success) throw new Error("a transfer's note is not valid");
     return note.data;

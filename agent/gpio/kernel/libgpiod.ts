@@ -66,7 +66,7 @@ export class Libgpiod {
  */
 export function parseLines(text: string): Line[] {
   const rows = text.matchAll(
-    /^\s*line +\d+:\s+(?:"[^"]*"|\S+)\s+(?:("[^"]*"|\S+)\s+)??(input|output)\b(.*)$/gm,
+    /^[ \t]*line +\d+:\s+(?:"[^"]*"|\S+)\s+(?:("[^"]*"|\S+)\s+)??(input|output)\b(.*)$/gm,
   );
   return [...rows].map(([, column, direction, rest = ""]) => {
     const consumer = /consumer=("[^"]*"|\S+)/.exec(rest)?.[1] ?? column ?? "unused";

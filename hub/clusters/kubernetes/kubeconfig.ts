@@ -1,5 +1,5 @@
-import { parseDocument } from "yaml";
 import * as z from "zod";
+import { parseBoundedYaml, TOO_INTRICATE } from "../../../shared/bounded-yaml.ts";
 
 const text = z.string().nullish();
 
@@ -115,12 +115,12 @@ function supported(kubeconfig: Kubeconfig): Kubeconfig {
 }
 
 function readYaml(source: string): unknown {
-  // The library's own messages and warnings would show the line.
-  const document = parseDocument(source.replace(/^\uFEFF/, ""), { logLevel: "error" });
-  const [error] = document.errors;
-  if (error)
+  const parsed = parseBoundedYaml(source.replace(/^\uFEFF/, ""));
+  if (!parsed) throw new KubeconfigError(`${TOO_INTRICATE}. Give the text that \`${FLATTEN}\` prints.`);
+  const { document, faultyLine } = parsed;
+  if (faultyLine !== null)
     throw new KubeconfigError(
-      `is not valid YAML at line ${error.linePos?.[0].line ?? 1}. Copy it again, whole, without tabs, no-break spaces or a code fence.`,
+      `is not valid YAML at line ${faultyLine}. Copy it again, whole, without tabs, no-break spaces or a code fence.`,
     );
   try {
     return document.toJS();

@@ -11,7 +11,7 @@ const FIRSTRUN = [
 
 /** The kernel's arguments. The firmware reads only one line, so any that an editor wrapped are joined. */
 export function parseCmdline(text: string): string[] {
-  const words = text.replace(/^\s*#.*$/gm, "").match(/(?:"[^"\n]*"|\S)+/g) ?? [];
+  const words = text.replace(/^[^\S\n]*#.*$/gm, "").match(/(?:"[^"\n]*"|\S)+/g) ?? [];
   const roots = words.filter((word) => word.startsWith("root=")).length;
   if (roots === 1) return words;
   throw new UsageError(

@@ -17,9 +17,10 @@ export function hookUserData(existing: string): string {
   const [error] = document.errors;
   if (error)
     throw new UsageError(`its user-data is not valid YAML at line ${error.linePos?.[0].line}. Fix it.`);
-  if (document.contents && !isMap(document.contents) && document.toJS() !== null)
+  const value = contentOf(document);
+  if (document.contents && !isMap(document.contents) && value !== null)
     throw new UsageError('its user-data is not made of "key: value" lines. Fix it.');
-  const config: Record<string, unknown> = document.toJS() ?? {};
+  const config: Record<string, unknown> = value ?? {};
   const commands = config.bootcmd ?? [];
   if (!Array.isArray(commands)) throw new UsageError("bootcmd in its user-data is not a list. Make it one.");
   if (commands.includes(HOOK)) return text;
@@ -27,12 +28,22 @@ export function hookUserData(existing: string): string {
   const edited = splice(text, document);
   const check = read(edited);
   const intended = { ...config, bootcmd: [HOOK, ...commands] };
-  if (check.errors.length === 0 && isDeepStrictEqual(check.toJS(), intended)) return edited;
+  if (check.errors.length === 0 && isDeepStrictEqual(contentOf(check), intended)) return edited;
   throw new UsageError(`its user-data cannot be added to safely. Put this in its bootcmd list: "${HOOK}"`);
 }
 
 /** As cloud-init does. */
-const read = (text: string): Document => parseDocument(text, { version: "1.1", uniqueKeys: false });
+const read = (text: string): Document =>
+  parseDocument(text, { version: "1.1", uniqueKeys: false, logLevel: "error" });
+
+function contentOf(document: Document): Record<string, unknown> | null {
+  try {
+    return document.toJS();
+  } catch {
+    // The parser's message would quote what follows the star, which may be a password.
+    throw new UsageError('its user-data has a "*" or "<<" that refers to nothing. Put that value in quotes.');
+  }
+}
 
 function withHeader(existing: string): string {
   const text = existing.replace(/^\s*(?=#)/, "").replace(/(?<!\n)$/, "\n");
