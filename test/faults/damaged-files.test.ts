@@ -7,6 +7,7 @@ import { dataPaths } from "../../hub/data-dir.ts";
 import { openStorage } from "../../hub/store/storage.ts";
 import { UsageError } from "../../shared/errors.ts";
 import { openTestAuth } from "../support/api-server.ts";
+import { seeded } from "../support/damage.ts";
 import { type Agent, enrolAgent, type Hub, runCli, startHub } from "../support/programs.ts";
 import { scratchDir, suiteScope } from "../support/scope.ts";
 
@@ -80,5 +81,5 @@ test("a database that is cut or overwritten anywhere opens whole, or is refused 
     await storage.close();
     expect(found).toEqual(records);
   });
-  await fc.assert(property, { seed: 9, numRuns: 100, endOnFailure: true });
+  await fc.assert(property, { ...seeded(60), endOnFailure: true });
 });

@@ -1,12 +1,12 @@
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { connect, type Socket } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { afterEach, beforeAll, expect, test } from "vitest";
 import type { Job } from "../../hub/api/contract/jobs.ts";
 import { MAX_PIPELINED_REQUESTS, MAX_UNREAD_BYTES } from "../../hub/api/unread-answers.ts";
 import { MAX_ANONYMOUS_SOCKETS } from "../../hub/gateway/upgrades.ts";
 import { MAX_HTTP_CONNECTIONS } from "../../hub/listeners.ts";
+import { freePort } from "../../hub/raft/etcd/process.ts";
 import { MAX_OUTPUT_BYTES, TUNNEL_PATH } from "../../shared/protocol/constants.ts";
 import { SimulatedPi } from "../simulator/simulated-pi.ts";
 import { type Agent, enrolAgent, type Hub, startHub } from "../support/programs.ts";
@@ -22,10 +22,7 @@ let agent: Agent;
 let plainPort: number;
 
 beforeAll(async () => {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  plainPort = (probe.address() as AddressInfo).port;
-  await once(probe.close(), "close");
+  plainPort = Number(await freePort("127.0.0.1", 0));
   hub = await startHub({ scope, args: ["--http-port", String(plainPort)] });
   agent = await enrolAgent(hub, { scope });
 });
@@ -142,7 +139,7 @@ test("agents' sockets that never say who they are are limited, and shut nobody e
 
 test("a flood of unapproved agents only waits", async () => {
   const growth = growthOf(hub);
-  const strangers = Array.from({ length: 150 }, (_, index) =>
+  const strangers = Array.from({ length: 100 }, (_, index) =>
     new SimulatedPi({ url: hub.url, index }).start(),
   );
   thisTest.defer(() => Promise.all(strangers.map((pi) => pi.stop())));

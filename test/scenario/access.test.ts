@@ -7,28 +7,9 @@ import type { AuditEntry, CreatedApiToken, CreatedJoinToken } from "../../hub/ap
 import { ROLES } from "../../hub/api/contract/route.ts";
 import { cookieFrom } from "../support/api-server.ts";
 import type { HubClient } from "../support/hub-client.ts";
+import { filled, type Operation, operationsOf } from "../support/operations.ts";
 import { CHECKOUT, enrolAgent, type Hub, startHub } from "../support/programs.ts";
 import { suiteScope } from "../support/scope.ts";
-
-interface Operation {
-  method: string;
-  path: string;
-  access: string;
-}
-
-async function operationsOf(api: HubClient): Promise<Operation[]> {
-  type Document = { paths: Record<string, Record<string, { "x-access": string }>> };
-  const { paths } = (await api.request<Document>("GET", "/openapi.json")).body;
-  return Object.entries(paths).flatMap(([path, methods]) =>
-    Object.entries(methods).map(([method, details]) => ({
-      method: method.toUpperCase(),
-      path,
-      access: details["x-access"],
-    })),
-  );
-}
-
-const filled = (path: string): string => path.replace("{channel}", "stdout").replace(/\{\w+\}/g, "1");
 
 describe("every route", () => {
   const scope = suiteScope();

@@ -1,13 +1,11 @@
 import { generateKeyPairSync } from "node:crypto";
-import { once } from "node:events";
-import { connect } from "node:tls";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { MAX_PENDING_NODES } from "../../hub/nodes/enrolment.ts";
-import { LINK_PATH, MAX_AGENT_FRAME_BYTES } from "../../shared/protocol/constants.ts";
-import { publicKeyOf, signSession } from "../../shared/trust/agent-key.ts";
-import { SimulatedPi } from "../simulator/simulated-pi.ts";
+import { MAX_AGENT_FRAME_BYTES } from "../../shared/protocol/constants.ts";
+import { signSession } from "../../shared/trust/agent-key.ts";
 import { enrolAgent, type Hub, startHub } from "../support/programs.ts";
+import { RAW_FACTS as facts, openRawLink } from "../support/raw-link.ts";
 import { suiteScope } from "../support/scope.ts";
 
 const scope = suiteScope();
@@ -19,29 +17,8 @@ beforeAll(async () => {
   await shared.api.waitForNode("bystander", { inventory: { disks: expect.any(Array) } });
 });
 
-const facts = { ...new SimulatedPi({ url: "" }).facts(), ip_address: "127.0.0.1", command_kinds: ["exec"] };
 const newKey = () => generateKeyPairSync("ed25519").privateKey;
-
-/** A link that sends whatever the test says. */
-async function rawLink(hub = shared) {
-  const tls = connect({ host: "127.0.0.1", port: hub.port, rejectUnauthorized: false });
-  await once(tls, "secureConnect");
-  const ws = new WebSocket(`wss://hub${LINK_PATH}`, { createConnection: () => tls }).on("error", () => {});
-  onTestFinished(() => ws.terminate());
-  const received = [];
-  ws.on("message", (frame) => received.push(JSON.parse(String(frame))));
-  const closed = new Promise((resolve) => ws.on("close", resolve));
-  await once(ws, "message");
-  /** Resolves with the hub's answer. */
-  async function hello(key = newKey(), changes = {}) {
-    const proof = { public_key: publicKeyOf(key), signature: signSession(tls, key) };
-    const ids = { node_id: "raw", instance_id: "i", boot_id: "b", journal_id: "j", held_commands: [] };
-    ws.send(JSON.stringify({ type: "hello", protocol: 1, ...proof, ...ids, facts, ...changes }));
-    await once(ws, "message");
-    return received[1];
-  }
-  return { tls, ws, received, closed, hello };
-}
+const rawLink = (hub = shared) => openRawLink(hub);
 
 test.each([
   ["text that is not JSON", "{", 1002],

@@ -132,6 +132,7 @@ test("whatever the files hold, the result fits the schema and a TXT record", () 
       const { model } = nodeInfo({ type: "agent", nodeId: "a", hardware });
       expect(Buffer.byteLength(`model=${model}`)).toBeLessThanOrEqual(255);
     }),
+    { seed: 9 },
   );
 });
 

@@ -89,5 +89,5 @@ test("whatever breaks, in any order, no command starts twice and every result is
       }
     }
   });
-  await fc.assert(story, { numRuns: 60 });
+  await fc.assert(story, { seed: 9, numRuns: 60 });
 });

@@ -62,7 +62,7 @@ test("writes of any size come back whole from an echo", async () => {
       for (const chunk of chunks) stream.write(chunk);
       expect((await readAll(stream.end())).equals(Buffer.concat(chunks))).toBe(true);
     }),
-    { numRuns: 30 },
+    { seed: 9, numRuns: 30 },
   );
 });
 

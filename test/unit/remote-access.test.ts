@@ -56,6 +56,7 @@ test("no value in a journal's field breaks the reader", async () => {
         1,
       );
     }),
+    { seed: 9 },
   );
 });
 

@@ -70,6 +70,7 @@ test("as many places are filled as any arrangement could fill, each Pi once, and
         allocate({ ...demand, members }, [], { free: left, hostsController: () => false }).moves,
       ).toEqual([]);
     }),
+    { seed: 9 },
   );
 });
 

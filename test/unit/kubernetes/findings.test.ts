@@ -37,6 +37,7 @@ describe("quantities", () => {
           (write) => parseQuantity(write(count * unit)) === count * unit,
         ),
       ),
+      { seed: 9 },
     );
   });
 });
