@@ -1,9 +1,9 @@
-import { existsSync, writeFileSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { type Browser, chromium, type Locator, type Page } from "playwright-core";
 import { afterAll, expect } from "vitest";
 import { quoted } from "../../hub/provisioning/ssh-session.ts";
-import { program, requires } from "../lab/harness/requires.ts";
+import { program, programPath, requires } from "../lab/harness/requires.ts";
 import { SimulatedPi, type SimulatedPiOptions } from "../simulator/simulated-pi.ts";
 import type { Machine } from "../support/machine.ts";
 import type { Hub } from "../support/programs.ts";
@@ -31,11 +31,7 @@ export interface Chromium {
   signIn(hub: Hub, user?: string): Promise<Tab>;
 }
 
-const chromiumPath = (): string =>
-  (process.env.PATH ?? "")
-    .split(delimiter)
-    .map((dir) => join(dir, "chromium"))
-    .find(existsSync) ?? "chromium";
+const chromiumPath = (): string => String(programPath("chromium"));
 
 /** `reachable` is a pattern of the only addresses that it may ask for. */
 const launch = (executablePath: string, reachable: string): Promise<Browser> =>

@@ -19,11 +19,13 @@ export function requires(...requirements: Requirement[]): void {
   });
 }
 
+export function programPath(name: string): string | undefined {
+  const dirs = (process.env.PATH ?? "").split(delimiter);
+  return dirs.map((dir) => join(dir, name)).find(existsSync);
+}
+
 export function program(name: string, debianPackage = name): Requirement {
-  return () => {
-    const found = (process.env.PATH ?? "").split(delimiter).some((dir) => existsSync(join(dir, name)));
-    return found ? null : `needs ${name} (apt-get install ${debianPackage})`;
-  };
+  return () => (programPath(name) ? null : `needs ${name} (apt-get install ${debianPackage})`);
 }
 
 export const namespaces: Requirement = () => {
