@@ -17,10 +17,12 @@ export interface Certificates {
 }
 
 export function certificatesOf(fleet: TlsIdentity, own: TlsIdentity | null): Certificates {
+  // The fleet's chain is whole. Without an empty list, Node would read every public CA into memory.
+  const lean = { ...fleet, ca: [] };
   return {
-    presented: own ?? fleet,
+    presented: own ?? lean,
     presentsFleetCertificate: own === null,
-    fleetContext: createSecureContext(fleet),
+    fleetContext: createSecureContext(lean),
   };
 }
 

@@ -54,7 +54,8 @@ export async function dial(
 
   async function startTls(socket: Duplex, servername?: string): Promise<TLSSocket> {
     // The pin takes the place of the usual checks, which would trust public CAs and the Pi's clock.
-    const tls = owned(connectTls({ socket, servername, rejectUnauthorized: false }));
+    // Without an empty list, Node would still read all of those CAs into memory.
+    const tls = owned(connectTls({ socket, servername, ca: [], rejectUnauthorized: false }));
     await step("the TLS handshake", HANDSHAKE_DEADLINE_MS, tls, "secureConnect");
     return tls;
   }

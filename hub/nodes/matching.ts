@@ -28,7 +28,7 @@ export function matchingNodes(reader: Reader, clues: Clues): NodeRecord[] {
     ...(node_id ? reader.find(nodeRecords, "other_node_id", node_id) : []),
     ...(serial_number ? reader.find(nodeRecords, "serial", serial_number) : []),
     ...mac_addresses.flatMap((mac) => reader.find(nodeRecords, "mac", mac)),
-    ...reader.find(nodeRecords, "ip", ip_address).filter((node) => isKeyless(node) && !isIdentified(node)),
+    ...reader.find(nodeRecords, "keyless_ip", ip_address).filter((node) => !isIdentified(node)),
   ];
   return [...new Set(found)].filter((node) => !isOtherBoard(node, serial_number));
 }

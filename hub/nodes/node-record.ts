@@ -149,6 +149,7 @@ export const nodeRecords: Collection<
   | "serial"
   | "mac"
   | "ip"
+  | "keyless_ip"
   | "join_token"
   | "group"
   | "claimed_by"
@@ -163,6 +164,8 @@ export const nodeRecords: Collection<
     serial: (node) => [node.serial_number],
     mac: (node) => node.mac_addresses,
     ip: (node) => [node.ip_address],
+    // Agents at many sites can share one private address, and each hello must not go through them all.
+    keyless_ip: (node) => [node.public_key || node.approved ? null : node.ip_address],
     join_token: (node) => [node.provisioning?.join_token_id?.toString() ?? null],
     claimed_by: (node) => [node.claimed_by?.toString() ?? null],
     group: (node) => [

@@ -19,7 +19,7 @@ import { measureFailover } from "./failover.ts";
 import { measureDiskWrites, measureHubAway, measureIdle } from "./idle.ts";
 import { measureOutages } from "./outage.ts";
 import type { Plan } from "./plan.ts";
-import { insistOn, report } from "./report.ts";
+import { prepare, report } from "./report.ts";
 import { note, withScope } from "./run-scope.ts";
 import { measureScale } from "./scale.ts";
 import type { Row } from "./table.ts";
@@ -86,7 +86,7 @@ async function bench(_options: unknown, command: Command): Promise<void> {
     profileDir: values.profile,
   };
   const chosen = values.only.length > 0 ? values.only : GROUP_NAMES;
-  insistOn(...chosen.flatMap((name) => GROUPS[name].needs));
+  prepare(...chosen.flatMap((name) => GROUPS[name].needs));
 
   const rows = new Map<Group, Row[]>();
   const runLane = async (lane: Group[]): Promise<void> => {

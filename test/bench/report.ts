@@ -2,8 +2,10 @@ import { cpus, loadavg, totalmem } from "node:os";
 import { namespaces, type Requirement } from "../lab/harness/requires.ts";
 import { formatTable, missesTarget, type Row } from "./table.ts";
 
-/** Before anything is started. */
-export function insistOn(...requirements: Requirement[]): void {
+/** Call it before anything is started. */
+export function prepare(...requirements: Requirement[]): void {
+  // With it, every node process, the idle baseline too, would read and hold certificates that no Pi has.
+  delete process.env.NODE_EXTRA_CA_CERTS;
   const missing = [namespaces, ...requirements].flatMap((requirement) => requirement() ?? []);
   if (missing.length > 0) throw new Error(`This ${missing.join("; ")}.`);
 }

@@ -17,7 +17,7 @@ import { outageRows } from "./outage.ts";
 import type { Plan } from "./plan.ts";
 import { note, withScope } from "./run-scope.ts";
 import { type Costs, type HubCosts, type Measured, scaleRows } from "./scale-rows.ts";
-import { median, percentile, type Row } from "./table.ts";
+import { formatNumber, median, percentile, type Row } from "./table.ts";
 import { cpuSeconds, meter, rssMb, stopwatch } from "./usage.ts";
 
 const TAG = "bench";
@@ -130,7 +130,7 @@ async function measureCosts<Extra>(
   const rss: number[] = [];
   while (rss.length < loadS) rss.push(await sleep(1000).then(() => rssMb(server.pid)));
   const beatCpuUs = (beatCpuS() * 1e6) / ((size * loadedS()) / DEFAULT_HEARTBEAT_INTERVAL_S);
-  step("pages and outages");
+  step(`${formatNumber(median(rss))} MB, ${formatNumber(beatCpuUs)} µs a heartbeat`);
   const extra = await whileLoaded();
 
   step("commands");
@@ -142,7 +142,7 @@ async function measureCosts<Extra>(
     await sleep(1000);
   }
 
-  step("restart");
+  step(`${roundTrips.map(formatNumber).join(", ")} s a command; restarting`);
   const awayS = stopwatch();
   const back = allConnected(simulator, size);
   await server.stop();

@@ -10,7 +10,7 @@ import {
 import { Lab } from "../lab/harness/lab.ts";
 import type { Scope } from "../support/scope.ts";
 import { Churn } from "./churn.ts";
-import { insistOn, report } from "./report.ts";
+import { prepare, report } from "./report.ts";
 import { note, withScope } from "./run-scope.ts";
 import { formatNumber, median, type Row } from "./table.ts";
 import { openFiles, rssMb, stopwatch } from "./usage.ts";
@@ -58,7 +58,7 @@ async function soak(minutes: number, size: number, scope: Scope): Promise<Row[]>
 
 async function run(_options: unknown, command: Command): Promise<void> {
   const { minutes, size } = (await settings.load(command)).values;
-  insistOn();
+  prepare();
   report(await withScope((scope) => soak(minutes, size, scope)));
 }
 
