@@ -17,6 +17,8 @@ export interface HubClientOptions {
   /** PEM. The hub's certificate must be signed by this key; its names are not checked. */
   ca: string;
   token?: string;
+  /** For a hub whose clock is years off. It skips the certificate's checks. */
+  ignoreDates?: boolean;
   /** Where connections start. A hub on a lab host can only be reached from a lab host. */
   from?: Machine;
 }
@@ -154,11 +156,16 @@ export class HubClient {
   }
 
   private async connect(): Promise<Socket> {
-    const { url, ca, from = loopback } = this.options;
+    const { url, ca, from = loopback, ignoreDates } = this.options;
     const { protocol, hostname, port } = new URL(url);
     const socket = await from.connect(hostname, Number(port || 443));
     if (protocol === "http:") return socket;
-    const secured = connectTls({ socket, ca, checkServerIdentity: () => undefined });
+    const secured = connectTls({
+      socket,
+      ca,
+      rejectUnauthorized: !ignoreDates,
+      checkServerIdentity: () => undefined,
+    });
     await once(secured, "secureConnect");
     return secured;
   }

@@ -19,6 +19,12 @@ export function in1970(argv: string[]): string[] {
   return [...PRELOAD, "FAKETIME=@1970-01-02 00:00:00", ...argv];
 }
 
+/** The command line that runs `argv` as if it were now `time`. */
+export function startingAt(time: string, argv: string[]): string[] {
+  const offsetS = Math.ceil((Date.parse(time) - Date.now()) / 1000);
+  return [...PRELOAD, `FAKETIME=${offsetS < 0 ? "" : "+"}${offsetS}`, ...argv];
+}
+
 /** A wall clock that a test can step while the programs under it run. */
 export function steppableClock(scope?: Scope): {
   wrap(argv: string[]): string[];

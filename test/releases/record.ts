@@ -1,0 +1,125 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import type { NodeHistory } from "../../hub/api/contract/health.ts";
+import { VERSION } from "../../shared/version.ts";
+import { SimulatedPi } from "../simulator/simulated-pi.ts";
+import { mustRun } from "../support/child.ts";
+import { type Hub, makeBoard, startAgent, startHub } from "../support/programs.ts";
+import { scratchDir } from "../support/scope.ts";
+import { relay, speakAsAgent, speakAsHub } from "./conversation.ts";
+import { LAMP, LONG_OUTPUT, PASSWORD, RELEASES_DIR, type Recording, SERIAL } from "./kept-release.ts";
+
+const LEAP_DAY = "0 0 29 2 *";
+const PATHS = [
+  ...["/nodes/2", "/nodes/3", "/users", "/api-tokens", "/join-tokens", "/files", "/clusters/rack"],
+  ...["/jobs/1", "/jobs/1/results", "/jobs/2", "/jobs/2/results", "/schedules", "/discovery/schedules"],
+  ...["/templates", "/templates/1/versions/1", "/alerts/rules", "/alerts/off-hours", "/notifiers", "/audit"],
+];
+const FOLLOWS_THE_RUN = new Set([
+  ...["status", "connected", "metrics", "warnings", "last_seen", "updated_at", "last_used_at", "next_run_at"],
+  ...["inventory", "summary"],
+]);
+
+async function storeOneOfEachKind({ api, cli }: Hub): Promise<void> {
+  const succeed = async (...args: string[]): Promise<void> => {
+    const { code, stderr } = await cli(...args);
+    expect(code, stderr).toBe(0);
+  };
+  const files = scratchDir();
+  writeFileSync(join(files, "motd"), "Welcome\n");
+  await api.data("POST", "/nodes", { name: "shed", ip_address: "127.0.9.1" });
+  await api.data("POST", "/users", { name: "ada", role: "operator", password: PASSWORD });
+  await succeed("files", "upload", join(files, "motd"));
+  await api.data("POST", "/templates", {
+    name: "tidy",
+    steps: [{ kind: "exec", params: { shell: "true" } }],
+  });
+  await succeed("schedules", "add", "leap", "--cron", LEAP_DAY, "--tag", "garden", "--template", "tidy");
+  await succeed("scans", "schedule", "127.0.9.0/30", "--cron", LEAP_DAY);
+  await succeed("alerts", "off-hours", "add", "classroom", "17:00", "07:30");
+  // With every rule off, nothing is ever sent to the notifier.
+  await api.data("PUT", "/alerts/rules", { code: "*", enabled: false });
+  await api.data("POST", "/notifiers", { kind: "webhook", url: "http://127.0.9.1/hook" });
+  const nodes = [{ name: "spare", instanceType: "any", count: 0 }];
+  await api.data("POST", "/clusters", { name: "rack", spec: { runtime: "none", nodes } });
+}
+
+async function addLamp({ api, url }: Hub): Promise<Recording["reading"]> {
+  const lamp = new SimulatedPi({ ...LAMP, url, token: await api.joinToken(), history: true }).start();
+  await api.waitForNode("lamp", { id: 4, status: "ready" });
+  await api.data("PATCH", "/nodes/4/gpio/17", { name: "pump" });
+  const day = (): Promise<NodeHistory> => api.data("GET", "/nodes/4/metrics");
+  await expect.poll(async () => (await day()).times.length).toBeGreaterThan(1400);
+  const { times, series } = await day();
+  await lamp.stop();
+  return { time: times[700], cpu_percent: series.cpu_percent[700] };
+}
+
+test(`record what version ${VERSION} stores and says`, async () => {
+  const target = join(RELEASES_DIR, VERSION);
+  expect(existsSync(target), `${target} is kept for ever: raise the version first`).toBe(false);
+  const root = scratchDir();
+  const [hubDir, agentDir] = [join(root, "hub"), join(root, "agent")];
+  const hub = await startHub({ dataDir: hubDir });
+  const { api } = hub;
+  const join_token = await api.joinToken({ tags: ["garden"] });
+  const { token: api_token } = await api.data<{ token: string }>("POST", "/api-tokens", { name: "wall" });
+
+  const listener = await speakAsHub(hubDir);
+  const sysroot = makeBoard({ serial: SERIAL });
+  const agent = startAgent({
+    name: "porch",
+    url: listener.url,
+    token: join_token,
+    dataDir: agentDir,
+    sysroot,
+  });
+  const toAgent = await listener.link;
+  const frames = relay(await speakAsAgent(hub.port, agentDir), toAgent);
+  await api.waitForNode("porch", { status: "ready", inventory: expect.any(Object) });
+  await api.run("porch", "echo hello; echo oops >&2; exit 3");
+  await api.run("porch", LONG_OUTPUT.shell);
+  await expect.poll(() => frames.filter(({ message }) => message.type === "result_ack").length).toBe(2);
+  const conversation = [...frames];
+  await storeOneOfEachKind(hub);
+  const reading = await addLamp(hub);
+
+  const gate = join(scratchDir(), "gate");
+  const late = await api.startJob(
+    "porch",
+    `touch ${gate}; while [ -e ${gate} ]; do sleep 0.1; done; echo late`,
+  );
+  await expect.poll(() => existsSync(gate)).toBe(true);
+  const answers: Recording["answers"] = {};
+  for (const path of PATHS) {
+    const text = JSON.stringify(await api.data("GET", path));
+    const isJob = path.startsWith("/jobs");
+    answers[path] = JSON.parse(text, (key, value) =>
+      !isJob && FOLLOWS_THE_RUN.has(key) ? undefined : value,
+    );
+  }
+  await hub.process.stop();
+  await mustRun(["rm", gate]);
+  const journal = join(agentDir, "commands");
+  const journalText = (): string =>
+    readdirSync(journal)
+      .map((file) => readFileSync(join(journal, file)))
+      .join();
+  await expect.poll(journalText).toContain("succeeded");
+  await agent.process.stop();
+
+  const recorded_at = new Date().toISOString();
+  const recording: Recording = {
+    recorded_at,
+    api_token,
+    join_token,
+    unreported_job: late.id,
+    reading,
+    answers,
+    conversation,
+  };
+  mkdirSync(target, { recursive: true });
+  writeFileSync(join(target, "recording.json"), `${JSON.stringify(recording, null, 1)}\n`);
+  await mustRun(["tar", "-czf", join(target, "data.tar.gz"), "-C", root, "hub", "agent"]);
+});

@@ -1,0 +1,93 @@
+import { describe, expect, test } from "vitest";
+import type { NodeHistory } from "../../hub/api/contract/health.ts";
+import { requires } from "../lab/harness/requires.ts";
+import { faketime, startingAt } from "../lab/harness/wrong-clock.ts";
+import { SimulatedPi } from "../simulator/simulated-pi.ts";
+import { AGENT_BUNDLE, HUB_BUNDLE, makeBoard, startAgent, startHub } from "../support/programs.ts";
+import { thisTest } from "../support/scope.ts";
+import { replay, speakAsAgent, speakAsHub } from "./conversation.ts";
+import { keptReleases, LAMP, LONG_OUTPUT, PASSWORD, SERIAL, unpack } from "./kept-release.ts";
+
+requires(faketime);
+
+/** The programs run on the day of the recording, so that nothing has expired or been pruned since. */
+async function open(release: string) {
+  const kept = await unpack(release);
+  const onThatDay = (bundle: string): string[] => startingAt(kept.recorded_at, [process.execPath, bundle]);
+  const firstCommand = kept.conversation.findIndex(({ message }) => message.type === "command");
+  return {
+    ...kept,
+    opening: kept.conversation.slice(0, firstCommand),
+    commands: kept.conversation.slice(firstCommand),
+    onThatDay,
+    async hub() {
+      const hub = await startHub({ dataDir: kept.hubDir, command: onThatDay(HUB_BUNDLE) });
+      return { ...hub, api: hub.api.with({ ignoreDates: true }) };
+    },
+    agent: (url: string) =>
+      startAgent({
+        name: "porch",
+        url,
+        dataDir: kept.agentDir,
+        sysroot: makeBoard({ serial: SERIAL }),
+        command: onThatDay(AGENT_BUNDLE),
+      }),
+  };
+}
+
+describe.each(keptReleases())("from version %s", (release) => {
+  test("both data directories open whole, and the fleet carries on", async () => {
+    const kept = await open(release);
+    const { api, url } = await kept.hub();
+    for (const [path, answer] of Object.entries(kept.answers)) {
+      const data = await api.data<object>("GET", path);
+      // The audit log has the newest entries first.
+      const stored = path === "/audit" ? (data as object[]).slice(-(answer as object[]).length) : data;
+      expect(stored, path).toMatchObject(answer as object);
+    }
+    expect((await api.request("GET", "/jobs/2/results/2/stdout")).text).toBe(LONG_OUTPUT.text);
+    expect(await api.with({ token: kept.api_token }).nodes()).toHaveLength(4);
+    await api.with({ token: undefined }).data("POST", "/session", { name: "ada", password: PASSWORD });
+    const { times, series } = await api.data<NodeHistory>("GET", "/nodes/4/metrics");
+    expect(series.cpu_percent[times.indexOf(kept.reading.time)]).toBe(kept.reading.cpu_percent);
+
+    const lamp = new SimulatedPi({ ...LAMP, url }).start();
+    thisTest.defer(() => lamp.stop());
+    await api.waitForNode("lamp", { id: 4, connected: true });
+    expect(await api.data("GET", "/nodes/4/gpio/pump")).toMatchObject({ bcm: 17 });
+    kept.agent(url);
+    expect(await api.finalResults(kept.unreported_job)).toMatchObject([
+      { status: "succeeded", stdout: "late\n" },
+    ]);
+    await api.waitForNode("porch", { id: 2, status: "ready", connected: true });
+    startAgent({ name: "newcomer", url, token: kept.join_token, command: kept.onThatDay(AGENT_BUNDLE) });
+    await api.waitForNode("newcomer", { id: 5, status: "ready", tags: ["garden"] });
+  });
+
+  test("today's hub answers that agent", async () => {
+    const kept = await open(release);
+    const { api, port } = await kept.hub();
+    const toHub = await speakAsAgent(port, kept.agentDir);
+    await replay(kept.opening, "agent", toHub);
+    // The recorded hello does not hold the last job's command, so it comes again.
+    await toHub.take("command");
+    const jobs: number[] = [];
+    await replay(kept.commands, "agent", toHub, async ({ params }) => {
+      jobs.push((await api.startJob("porch", (params as { shell: string }).shell)).id);
+    });
+    expect(await api.finalResults(jobs[0])).toMatchObject([
+      { exit_code: 3, stdout: "hello\n", stderr: "oops\n" },
+    ]);
+    expect((await api.request("GET", `/jobs/${jobs[1]}/results/2/stdout`)).text).toBe(LONG_OUTPUT.text);
+  });
+
+  test("today's agent answers that hub", async () => {
+    const kept = await open(release);
+    const { url, link } = await speakAsHub(kept.hubDir);
+    kept.agent(url);
+    const toAgent = await link;
+    await replay(kept.opening, "hub", toAgent);
+    expect(await toAgent.take("result")).toMatchObject({ stdout: { head: "late\n" } });
+    await replay(kept.commands, "hub", toAgent);
+  });
+});
