@@ -50,6 +50,9 @@ export function nodeState(node: Node): State {
   return isActive ? { label: "Active", tone: "good" } : NODE_STATES[node.status];
 }
 
+/** `Raspberry Pi 4 Model B Rev 1.5` reads `Pi 4 B`. */
+export const shortModel = (model: string): string => model.replace(/^Raspberry | Model| Rev [\d.]+/g, "");
+
 export function nodeVersion(node: Node): string | null {
   return node.controller_version ?? node.agent_version;
 }
@@ -105,5 +108,5 @@ export const PHASE_STATES: Record<Cluster["status"]["phase"], State> = {
 
 /** `volatile_root` reads `Volatile root`. Agents may know codes that this hub does not. */
 export function warningTitle(code: string): string {
-  return code.charAt(0).toUpperCase() + code.slice(1).replaceAll("_", " ");
+  return code.charAt(0).toUpperCase() + code.slice(1).replaceAll("_", " ").replace("wifi", "Wi-Fi");
 }

@@ -10,6 +10,7 @@ import type {
   NewJob,
   ResultStatus,
   ResultsQuery,
+  Targets,
 } from "../api/contract/jobs.ts";
 import { type Page, pageOf } from "../api/contract/route.ts";
 import type { Audit } from "../auth/audit.ts";
@@ -43,6 +44,7 @@ import { ResultsPage } from "./results.ts";
 import { retryOf } from "./retry.ts";
 import { unfinishedStatus } from "./rollout.ts";
 import { TargetOutput } from "./target-output.ts";
+import { countTargets } from "./targets.ts";
 import type { CargoSource } from "./transfers.ts";
 
 export const JOB_COLLECTIONS: readonly Collection<unknown>[] = [
@@ -123,6 +125,10 @@ export class Jobs {
 
   dryRun(caller: Caller, job: NewJob): DryRun {
     return dryRun(this.deps.store, this.deps.links, caller, job);
+  }
+
+  reach(targets: Targets): number {
+    return countTargets(this.deps.store, targets);
   }
 
   retry(caller: Caller, id: number, includeUnrun: boolean): Promise<Job> {

@@ -32,6 +32,16 @@ export function resolveTargets(reader: Reader, targets: Targets, mayRunOnControl
   );
 }
 
+/** It refuses nothing, since a form asks while names are still being typed. */
+export function countTargets(reader: Reader, targets: Targets): number {
+  const nodes = [
+    ...(targets.ids ?? []).map((id) => reader.get(nodeRecords, id)),
+    ...(targets.names ?? []).map((name) => nodeNamed(reader, name)),
+    ...groupMembers(reader, targets),
+  ];
+  return new Set(nodes.flatMap((node) => (node && isManaged(node) ? [node.id] : []))).size;
+}
+
 function managed(node: NodeRecord | undefined, description: string): NodeRecord {
   if (!node)
     throw new Refusal("unprocessable", `There is no node ${description}. See \`pi-controller nodes\`.`);

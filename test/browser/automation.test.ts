@@ -46,7 +46,7 @@ test("a template is made, applied and scheduled, and the node shows its version"
   await page.getByRole("link", { name: "nightly" }).click();
   await button(page, "Pause").click();
   await expectText(main, "Paused");
-  await button(page, "Change").click();
+  await button(page, "Edit").click();
   await page.getByLabel("When").fill("15 4 * * *");
   await confirm(page, "Save");
   await expectText(main, "15 4 * * *");

@@ -18,7 +18,7 @@ type Member = [
 ];
 
 const MEMBERS: Member[] = [
-  ["camera-gate", "zero", ["garden"], 22, 0.41, "weak_wifi"],
+  ["camera-gate", "zero", ["garden"], 31, 0.41, "weak_wifi"],
   ["dns", "pi3", ["home"], 0, 0.11],
   ["greenhouse", "pi3", ["garden"], 8, 0.19, "overheating"],
   ["kiosk-hall", "pi4", ["kiosk"], 14, 0.27],

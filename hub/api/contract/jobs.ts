@@ -151,6 +151,14 @@ export const jobRoutes = {
     body: NewJob,
     response: item(DryRun),
   },
+  reach: {
+    method: "POST",
+    path: "/jobs/reach",
+    summary: "Count the nodes that targets match now. Unknown names count for nothing",
+    access: "operator",
+    body: z.strictObject({ targets: Targets }),
+    response: item(z.object({ count: z.int() })),
+  },
   retry: {
     method: "POST",
     path: "/jobs/:id/retry",

@@ -5,36 +5,45 @@ import { CheckField, NumberField, SelectField, TextField } from "../components/f
 import type { FormValues } from "../components/form.tsx";
 import { parseTags } from "../format.ts";
 import { targetsLine } from "./labels.ts";
+import { Reach } from "./reach.tsx";
 
 const CHOICES = { tags: "Pis with a tag", names: "Pis by name", all: "Every Pi" };
 
 export function TargetFields({ before }: { before?: Targets }): VNode {
   const [choice, setChoice] = useState(before ? "same" : "tags");
+  const [typed, setTyped] = useState("");
   const options = before ? { same: `As before: ${targetsLine(before)}`, ...CHOICES } : CHOICES;
+  const choose = (where: string): void => {
+    setChoice(where);
+    setTyped("");
+  };
+  const field = { name: "target_list", required: true, onInput: setTyped };
   return (
-    <div class="field-row">
-      <SelectField label="Where" name="where" options={options} onChange={setChoice} />
-      {choice === "tags" && (
-        <TextField key="tags" label="Tags" name="target_tags" required placeholder="garden kiosk" />
-      )}
-      {choice === "names" && (
-        <TextField key="names" label="Names" name="target_names" required placeholder="porch, shed" />
-      )}
-    </div>
+    <>
+      <div class="field-row">
+        <SelectField label="Where" name="where" options={options} onChange={choose} />
+        {choice === "tags" && <TextField key="tags" label="Tags" placeholder="garden kiosk" {...field} />}
+        {choice === "names" && <TextField key="names" label="Names" placeholder="porch, shed" {...field} />}
+      </div>
+      <Reach targets={chosenTargets(choice, typed) ?? before} />
+    </>
   );
 }
 
-export function targetsOf({ text }: FormValues, before?: Targets): Targets | undefined {
-  const names = text("target_names")
+export const targetsOf = ({ text }: FormValues, before?: Targets): Targets | undefined =>
+  chosenTargets(text("where"), text("target_list")) ?? before;
+
+function chosenTargets(where: string, list: string): Targets | undefined {
+  const names = list
     .split(",")
     .map((name) => name.trim())
     .filter(Boolean);
   const choices: Record<string, Targets> = {
-    tags: { tags: parseTags(text("target_tags")) },
+    tags: { tags: parseTags(list) },
     names: { names },
     all: { all: true },
   };
-  return choices[text("where")] ?? before;
+  return choices[where];
 }
 
 export function RolloutFields({ before }: { before?: Rollout | null }): VNode {

@@ -52,7 +52,7 @@ export function ScheduleDialog({ before, onClose }: { before?: Schedule } & Clos
 
   return (
     <FormDialog
-      title={before ? `Change ${before.name}` : "New schedule"}
+      title={before ? `Edit ${before.name}` : "New schedule"}
       submitLabel="Save"
       onSubmit={save}
       onClose={onClose}

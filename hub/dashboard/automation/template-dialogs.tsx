@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 import type { Template, TemplateRun } from "../../api/contract/templates.ts";
 import { type Closable, FormDialog } from "../components/dialog.tsx";
 import { NumberField, TextField } from "../components/fields.tsx";
@@ -6,6 +7,7 @@ import type { FormValues } from "../components/form.tsx";
 import { parseTags } from "../format.ts";
 import { useHub } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
+import { Reach } from "./reach.tsx";
 import { RolloutFields, rolloutOf, TargetFields, targetsOf } from "./reach-fields.tsx";
 
 interface Props extends Closable {
@@ -35,9 +37,10 @@ export function ApplyDialog({ template, version, onClose }: Props & { version: n
 
 export function BindDialog({ template: { id, name, version, binding }, onClose }: Props): VNode {
   const hub = useHub();
+  const [tags, setTags] = useState(binding?.tags ?? []);
   const bind = (values: FormValues): Promise<void> =>
     hub.write("PUT", `/templates/${id}/binding`, {
-      tags: parseTags(values.text("tags")),
+      tags,
       version: values.number("version"),
       rollout: rolloutOf(values),
     });
@@ -49,7 +52,9 @@ export function BindDialog({ template: { id, name, version, binding }, onClose }
         required
         initial={binding?.tags.join(" ")}
         hint="Pis with any of them get it now, and new and late ones when they come."
+        onInput={(text) => setTags(parseTags(text))}
       />
+      <Reach targets={{ tags }} />
       <NumberField
         label="Version"
         name="version"

@@ -1,7 +1,6 @@
 import type { VNode } from "preact";
 import type { Cluster } from "../../api/contract/clusters.ts";
 import { EmptyState } from "../components/empty-state.tsx";
-import { Icon } from "../components/icon.tsx";
 import { Loaded } from "../components/loaded.tsx";
 import { PageHeader } from "../components/page-header.tsx";
 import { Pager } from "../components/pager.tsx";
@@ -33,7 +32,7 @@ export function ClustersPage(): VNode {
               class="primary"
               onClick={() => open((close) => <ClusterDialog onClose={close} />)}
             >
-              <Icon name="plus" /> New cluster
+              New cluster
             </button>
           </>
         )}

@@ -52,7 +52,7 @@ export function AlertRules(): VNode {
       !isLastResort(rule) && (
         <div class="actions">
           <button type="button" class="small" onClick={() => edit(rule)}>
-            Change
+            Edit
           </button>
           {rule.id && (
             <button type="button" class="small" onClick={() => remove(rule)}>

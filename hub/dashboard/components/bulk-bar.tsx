@@ -3,6 +3,7 @@ import type { Identity } from "../../api/contract/access.ts";
 import type { Node } from "../../api/contract/nodes.ts";
 import { PROVISION_TYPES } from "../../api/contract/provision-steps.ts";
 import { ApproveDialog } from "../dialogs/approve.tsx";
+import { ConfigureNodesDialog } from "../dialogs/configure-nodes.tsx";
 import { ProvisionDialog } from "../dialogs/provision.tsx";
 import { RemoveNodesDialog } from "../dialogs/remove-nodes.tsx";
 import { RunCommandDialog } from "../dialogs/run-command.tsx";
@@ -11,7 +12,7 @@ import { useAction } from "../hooks/use-action.ts";
 import type { OpenDialog } from "../hooks/use-dialog.ts";
 import { useHub, useIdentity } from "../hooks/use-hub.ts";
 import type { Selection } from "../hooks/use-selection.ts";
-import { mayApprove, mayProvision, mayRemove, mayRunOn } from "../permissions.ts";
+import { isOperator, mayApprove, mayProvision, mayRemove, mayRunOn } from "../permissions.ts";
 
 interface Props {
   selection: Selection;
@@ -34,6 +35,13 @@ export function BulkBar({ selection, filters, matching, open }: Props): VNode {
       verb: "Run on",
       applies: mayRunOn,
       dialog: (nodes: Node[], close: () => void) => <RunCommandDialog nodes={nodes} onClose={close} />,
+    },
+    {
+      verb: "Configure",
+      applies: isOperator,
+      dialog: (nodes: Node[], close: () => void) => (
+        <ConfigureNodesDialog nodes={nodes} onDone={selection.clear} onClose={close} />
+      ),
     },
     {
       verb: "Approve",

@@ -13,6 +13,7 @@ interface TextProps extends FieldProps {
   kind?: "text" | "current-password" | "new-password" | "foreign-password" | "username";
   required?: boolean;
   placeholder?: string;
+  onInput?(text: string): void;
 }
 
 const LEAST_PASSWORD_LENGTH = 8;
@@ -53,6 +54,7 @@ export function TextField(props: TextProps): VNode {
             type="text"
             autocomplete={kind === "text" ? "off" : kind}
             autocapitalize="off"
+            onInput={(event) => props.onInput?.(event.currentTarget.value)}
           />
         )
       }

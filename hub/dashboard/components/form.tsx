@@ -1,5 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useAction } from "../hooks/use-action.ts";
+import { Message } from "./message.tsx";
 import { Notice } from "./notice.tsx";
 
 export interface FormValues {
@@ -34,7 +35,11 @@ export function Form(props: FormProps): VNode {
   return (
     <form onSubmit={submit}>
       {children}
-      {error && <Notice tone="bad">{error}</Notice>}
+      {error && (
+        <Notice tone="bad">
+          <Message text={error} />
+        </Notice>
+      )}
       <div class="form-actions">
         {onCancel && (
           <button type="button" onClick={onCancel}>

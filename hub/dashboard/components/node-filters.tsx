@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { NodeQuery } from "../../api/contract/nodes.ts";
+import type { NodeCounts, NodeQuery } from "../../api/contract/nodes.ts";
 import type { Query } from "../api/hub-connection.ts";
 import { useLocation } from "../hooks/use-location.tsx";
-import { METHOD_LABELS } from "../labels.ts";
+import { METHOD_LABELS, warningTitle } from "../labels.ts";
 import { FilterSelect } from "./filter-select.tsx";
 
 const TYPING_PAUSE_MS = 200;
@@ -18,6 +18,7 @@ const FILTERS = [
   "cluster_id",
   "awaiting_approval",
   "has_warnings",
+  "warning",
 ] as const satisfies (keyof NodeQuery)[];
 
 const TYPES = { controller: "Controllers", agent: "Agents", generic: "Generic", unknown: "Unknown" };
@@ -33,6 +34,14 @@ const SORTS = {
   "name desc": "Name, Z to A",
   "status asc": "Status",
   "status desc": "Status, reversed",
+  "cpu desc": "Most CPU",
+  "cpu asc": "Least CPU",
+  "memory desc": "Most memory",
+  "memory asc": "Least memory",
+  "disk desc": "Fullest disk",
+  "disk asc": "Emptiest disk",
+  "temperature desc": "Hottest",
+  "temperature asc": "Coolest",
   "last_seen asc": "Longest unseen",
   "last_seen desc": "Last seen",
   "id desc": "Newest",
@@ -47,17 +56,19 @@ export function sortIn(query: Record<string, string>): { sort: string; order: st
   return { sort: query.sort || "name", order: query.order || "asc" };
 }
 
-export function NodeFilters(): VNode {
+export function NodeFilters({ tags }: { tags: NodeCounts["by_tag"] }): VNode {
   const { query, setQuery } = useLocation();
   const change = (changes: Query): void => setQuery({ ...changes, page: null });
   const { sort, order } = sortIn(query);
   // Links set these, so they have no control of their own.
   const linked = {
-    tag: `#${query.tag}`,
     cluster_id: "In one cluster",
     awaiting_approval: "Waiting for approval",
     has_warnings: "With warnings",
+    warning: warningTitle(query.warning ?? ""),
   };
+  // The address may name a tag that is rare, or that no node has.
+  const tagNames = [...new Set([...tags.map(({ name }) => name), ...(query.tag ? [query.tag] : [])])].sort();
 
   function sortBy(choice: string): void {
     const [sort, order] = choice.split(" ");
@@ -85,6 +96,14 @@ export function NodeFilters(): VNode {
         options={STATUSES}
         onChange={(status) => change({ status })}
       />
+      {tagNames.length > 0 && (
+        <FilterSelect
+          label="Tag"
+          value={query.tag}
+          options={Object.fromEntries(tagNames.map((tag) => [tag, tag]))}
+          onChange={(tag) => change({ tag })}
+        />
+      )}
       {Object.entries(linked)
         .filter(([key]) => query[key])
         .map(([key, label]) => (
@@ -131,7 +150,7 @@ function SearchBox({ value, onChange }: { value: string; onChange(text: string):
     <input
       type="search"
       aria-label="Search nodes"
-      placeholder="Search name, address, model, tag…"
+      placeholder="Search name, address, model…"
       maxLength={200}
       value={draft ?? value}
       onInput={(event) => setDraft(event.currentTarget.value)}

@@ -6,7 +6,7 @@ import type { OpenDialog } from "../hooks/use-dialog.ts";
 import { useIdentity } from "../hooks/use-hub.ts";
 import { useMember, useRaft } from "../hooks/use-raft.tsx";
 import type { Selection } from "../hooks/use-selection.ts";
-import { hasGpio, nodeState, nodeVersion, warningTitle } from "../labels.ts";
+import { hasGpio, nodeState, nodeVersion, shortModel, warningTitle } from "../labels.ts";
 import { awaitsApproval, hasAgent, mayApprove } from "../permissions.ts";
 import { Gauge } from "./gauge.tsx";
 import { Icon } from "./icon.tsx";
@@ -15,6 +15,8 @@ import { RoleBadge } from "./raft.tsx";
 import { RelativeTime } from "./relative-time.tsx";
 import { SetUpActions } from "./set-up-actions.tsx";
 import { Status } from "./status.tsx";
+
+const GAUGES = 4;
 
 interface Props {
   node: Node;
@@ -44,7 +46,7 @@ export function NodeRow({ node, cluster, selection, onApprove, open }: Props): V
       <td class="name">
         <div>
           <NodeIcon node={node} />
-          <a class="node-name" href={href} title={node.model}>
+          <a class="node-name" href={href} title={node.name}>
             {node.name}
           </a>
           {isThisHub && <small>this hub</small>}
@@ -53,10 +55,12 @@ export function NodeRow({ node, cluster, selection, onApprove, open }: Props): V
               <Icon name="warning" /> {warningTitle(code)}
             </a>
           ))}
+        </div>
+        <div class="whereabouts">
+          <small>{[node.ip_address, shortModel(node.model)].filter(Boolean).join(" · ")}</small>
           <TagLinks tags={node.tags} />
         </div>
       </td>
-      <td class="address">{node.ip_address}</td>
       <td class="type">
         <NodeBadges node={node} />
       </td>
@@ -77,20 +81,20 @@ export function NodeRow({ node, cluster, selection, onApprove, open }: Props): V
   );
 }
 
-/** Three gauges, or in their place the reason why there are none. */
+/** The gauges, or in their place the reason why there are none. */
 function Readings({ node, onApprove, open }: Pick<Props, "node" | "onApprove" | "open">): VNode {
   const user = useIdentity();
   const { metrics, last_seen } = node;
   if (node.provisioning?.running || node.own_hub_url) {
     return (
-      <td class="no-readings" colSpan={3}>
+      <td class="no-readings" colSpan={GAUGES}>
         {node.provisioning?.running ? `${PROVISION_STEPS[node.provisioning.step]}…` : "A hub of its own"}
       </td>
     );
   }
   if (awaitsApproval(node)) {
     return (
-      <td class="no-readings" colSpan={3}>
+      <td class="no-readings" colSpan={GAUGES}>
         Waiting for approval{" "}
         {mayApprove(user, node) && (
           <button type="button" class="small" onClick={onApprove}>
@@ -102,7 +106,7 @@ function Readings({ node, onApprove, open }: Pick<Props, "node" | "onApprove" | 
   }
   if (!metrics) {
     return (
-      <td class="no-readings" colSpan={3}>
+      <td class="no-readings" colSpan={GAUGES}>
         {!hasAgent(node) && (node.node_type === "agent" ? "Not enrolled" : "No agent")}
         <SetUpActions node={node} open={open} />
         {hasAgent(node) && last_seen && (
@@ -120,6 +124,9 @@ function Readings({ node, onApprove, open }: Pick<Props, "node" | "onApprove" | 
       </td>
       <td class="reading" data-label="Memory">
         <Gauge label="Memory" value={percentOf(metrics.memory_used_bytes, metrics.memory_total_bytes)} />
+      </td>
+      <td class="reading" data-label="Disk">
+        <Gauge label="Disk" value={percentOf(metrics.disk_used_bytes, metrics.disk_total_bytes)} />
       </td>
       <td class="reading" data-label="Temp">
         <Gauge label="Temperature" value={metrics.temperature_celsius} scale="celsius" />

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Cluster } from "../../api/contract/clusters.ts";
-import type { Node } from "../../api/contract/nodes.ts";
+import type { Node, NodeQuery } from "../../api/contract/nodes.ts";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { useLocation } from "../hooks/use-location.tsx";
 import type { Selection } from "../hooks/use-selection.ts";
@@ -35,10 +35,13 @@ export function NodeTable({ nodes, clusters, selection, onApprove }: Props): VNo
               </th>
             )}
             <SortHeading label="Name" by="name" />
-            <th scope="col">Address</th>
             <th scope="col">Type</th>
             <SortHeading label="Status" by="status" />
-            {["CPU", "Memory", "Temp", "Cluster", "Version", "GPIO"].map((heading) => (
+            <SortHeading label="CPU" by="cpu" first="desc" />
+            <SortHeading label="Memory" by="memory" first="desc" />
+            <SortHeading label="Disk" by="disk" first="desc" />
+            <SortHeading label="Temp" by="temperature" first="desc" />
+            {["Cluster", "Version", "GPIO"].map((heading) => (
               <th key={heading} scope="col">
                 {heading}
               </th>
@@ -63,12 +66,19 @@ export function NodeTable({ nodes, clusters, selection, onApprove }: Props): VNo
   );
 }
 
-function SortHeading({ label, by }: { label: string; by: string }): VNode {
+interface SortProps {
+  label: string;
+  by: NodeQuery["sort"];
+  /** The order that the first press gives. */
+  first?: NodeQuery["order"];
+}
+
+function SortHeading({ label, by, first = "asc" }: SortProps): VNode {
   const { query, setQuery } = useLocation();
   const { sort, order } = sortIn(query);
   const direction = sort !== by ? undefined : order === "asc" ? "ascending" : "descending";
   const resort = (): void =>
-    setQuery({ sort: by, order: direction === "ascending" ? "desc" : "asc", page: null });
+    setQuery({ sort: by, order: !direction ? first : order === "asc" ? "desc" : "asc", page: null });
   return (
     <th scope="col" aria-sort={direction}>
       <button type="button" onClick={resort}>

@@ -59,6 +59,9 @@ function SignedIn({ user }: { user: Identity }): VNode {
   return (
     <IdentityContext.Provider value={user}>
       <RaftProvider>
+        <button type="button" class="skip" onClick={() => main.current?.focus()}>
+          Skip to the content
+        </button>
         <StaleBanner />
         <TopBar />
         <main key={path} ref={main} tabIndex={-1}>

@@ -2,11 +2,12 @@ import type { VNode } from "preact";
 import { DeleteDialog } from "../dialogs/delete.tsx";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { usePagedList } from "../hooks/use-resource.ts";
-import { AdminHeader } from "./admin-header.tsx";
 import { EmptyState } from "./empty-state.tsx";
+import { PageHeader } from "./page-header.tsx";
 import { type Columns, PagedTable } from "./table.tsx";
 
 interface Props<Token> {
+  title: string;
   noun: string;
   path: string;
   columns: Columns<Token>;
@@ -19,7 +20,7 @@ interface Props<Token> {
 
 /** Lists, makes and revokes one kind of token. */
 export function TokenPage<Token extends { id: number }>(props: Props<Token>): VNode {
-  const { noun, path, purpose, afterRevoking, nameOf, NewDialog } = props;
+  const { title, noun, path, purpose, afterRevoking, nameOf, NewDialog } = props;
   const list = usePagedList<Token>(path);
   const [dialog, open] = useDialog();
   const revoke = (token: Token): void =>
@@ -38,16 +39,18 @@ export function TokenPage<Token extends { id: number }>(props: Props<Token>): VN
   };
   const empty = (
     <EmptyState title={`No ${noun}s`}>
-      <p>{purpose}</p>
+      <p>
+        {purpose} Choose “New {noun}”.
+      </p>
     </EmptyState>
   );
   return (
     <>
-      <AdminHeader>
+      <PageHeader title={title}>
         <button type="button" class="primary" onClick={() => open((close) => <NewDialog onClose={close} />)}>
           New {noun}
         </button>
-      </AdminHeader>
+      </PageHeader>
       <PagedTable columns={columns} list={list} empty={empty} />
       {dialog}
     </>

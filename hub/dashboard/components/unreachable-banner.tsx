@@ -1,13 +1,9 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
-import { useHub } from "../hooks/use-hub.ts";
-import { useSignalEffect } from "../hooks/use-signal-effect.ts";
+import { useUnreachableSince } from "../hooks/use-unreachable.ts";
 import { Icon } from "./icon.tsx";
 
 export function UnreachableBanner(): VNode | null {
-  const hub = useHub();
-  const [since, setSince] = useState(hub.unreachableSince);
-  useSignalEffect((signal) => hub.on("reachability", () => setSince(hub.unreachableSince), signal), [hub]);
+  const since = useUnreachableSince();
   if (!since) return null;
   return (
     <div class="unreachable" role="alert">

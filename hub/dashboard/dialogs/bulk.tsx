@@ -2,6 +2,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { useRef, useState } from "preact/hooks";
 import type { Node } from "../../api/contract/nodes.ts";
 import { type Closable, FormDialog } from "../components/dialog.tsx";
+import type { FormValues } from "../components/form.tsx";
 import { formatCount, plural } from "../format.ts";
 import { messageOf } from "../hooks/use-action.ts";
 
@@ -17,7 +18,7 @@ export interface BulkProps extends Closable {
 interface Props extends BulkProps {
   verb: string;
   danger?: boolean;
-  apply(node: Node): Promise<unknown>;
+  apply(node: Node, values: FormValues): Promise<unknown>;
   children: ComponentChildren;
 }
 
@@ -30,13 +31,13 @@ export function BulkDialog({ nodes, verb, danger, apply, onDone, onClose, childr
   const [progress, setProgress] = useState(0);
   const isClosed = useRef(false);
 
-  async function applyToAll(): Promise<void> {
+  async function applyToAll(values: FormValues): Promise<void> {
     const queue = nodes.filter(({ id }) => !done.has(id)).values();
     const failures: string[] = [];
     async function work(): Promise<void> {
       for (const node of queue) {
         if (isClosed.current) return;
-        await apply(node).then(
+        await apply(node, values).then(
           () => setProgress(done.add(node.id).size),
           (error) => failures.push(`${node.name}: ${messageOf(error)}`),
         );

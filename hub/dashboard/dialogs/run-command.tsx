@@ -2,8 +2,9 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { printable } from "../../../shared/text.ts";
 import type { JobKind } from "../../api/contract/job-kinds.ts";
-import type { DryRun, Job, Rollout } from "../../api/contract/jobs.ts";
+import type { DryRun, Job } from "../../api/contract/jobs.ts";
 import type { Node } from "../../api/contract/nodes.ts";
+import { RolloutFields, rolloutOf } from "../automation/reach-fields.tsx";
 import { type Closable, Dialog } from "../components/dialog.tsx";
 import { CheckField, NumberField } from "../components/fields.tsx";
 import { Form, type FormValues } from "../components/form.tsx";
@@ -27,19 +28,13 @@ export function RunCommandDialog({ nodes, onClose }: { nodes: Node[] } & Closabl
   const offline = nodes.filter((node) => !node.connected).length;
 
   async function start(values: FormValues): Promise<void> {
-    const { number, checked } = values;
-    const rollout: Rollout = {
-      batch_size: number("batch_size"),
-      max_failures: number("max_failures"),
-      canary: checked("canary") || undefined,
-    };
     const body = {
       ...jobActionOf(values),
       targets: { ids: nodes.map(({ id }) => id) },
-      rollout: Object.values(rollout).some((value) => value !== undefined) ? rollout : undefined,
+      rollout: rolloutOf(values),
     };
     setPlan(null);
-    if (checked("dry_run")) return setPlan(await hub.write<DryRun>("POST", "/jobs/dry-run", body));
+    if (values.checked("dry_run")) return setPlan(await hub.write<DryRun>("POST", "/jobs/dry-run", body));
     navigate(`/jobs/${(await hub.write<Job>("POST", "/jobs", body)).id}`);
     onClose();
   }
@@ -62,16 +57,8 @@ export function RunCommandDialog({ nodes, onClose }: { nodes: Node[] } & Closabl
         )}
         <details>
           <summary>{nodes.length > 1 ? "Time limit and rollout" : "Time limit"}</summary>
-          <div class="field-row">
-            <NumberField label="Time limit in seconds" name="timeout_s" min={1} placeholder="Default" />
-            {nodes.length > 1 && (
-              <>
-                <NumberField label="Pis at a time" name="batch_size" min={1} placeholder="All" />
-                <NumberField label="Failures to allow" name="max_failures" min={0} placeholder="Any" />
-              </>
-            )}
-          </div>
-          {nodes.length > 1 && <CheckField label="Try one Pi first, and halt if it fails" name="canary" />}
+          <NumberField label="Time limit in seconds" name="timeout_s" min={1} placeholder="Default" />
+          {nodes.length > 1 && <RolloutFields />}
         </details>
         <CheckField label="Dry run: only show where it would run" name="dry_run" />
         {plan && <Plan plan={plan} />}

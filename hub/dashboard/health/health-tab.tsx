@@ -4,6 +4,7 @@ import type { HealthCheck, NodeHealth, Outage } from "../../api/contract/health.
 import { powerText, sensorText } from "../../api/contract/health-words.ts";
 import type { Node } from "../../api/contract/nodes.ts";
 import { Loaded } from "../components/loaded.tsx";
+import { Message } from "../components/message.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
 import { Status } from "../components/status.tsx";
 import { type Columns, Table } from "../components/table.tsx";
@@ -22,7 +23,7 @@ const CHECK_STATES: Record<HealthCheck["state"], State> = {
 const CHECK_COLUMNS: Columns<HealthCheck> = {
   Check: ({ title }) => <strong class="check-title">{title}</strong>,
   State: ({ state }) => <Status state={CHECK_STATES[state]} />,
-  Finding: ({ message }) => <Prose text={message} />,
+  Finding: ({ message }) => <Message text={message} />,
 };
 
 const SENSOR_COLUMNS: Columns<Sensor> = {
@@ -36,9 +37,9 @@ const OUTAGE_COLUMNS: Columns<Outage> = {
   Lasted: ({ started_at, ended_at }) =>
     ended_at && formatSeconds(Math.max(0, Date.parse(ended_at) - Date.parse(started_at)) / 1000),
   Cause: ({ summary, explanation }) => (
-    <span class="prose">
-      <strong>{summary}.</strong> <Prose text={explanation} />
-    </span>
+    <>
+      <strong>{summary}.</strong> <Message text={explanation} />
+    </>
   ),
   "Last power": ({ last_readings }) => powerText(last_readings.undervoltage),
   "Last signal": ({ last_readings: { wifi_signal_dbm: dbm } }) => (dbm === null ? "unknown" : `${dbm} dBm`),
@@ -101,14 +102,5 @@ function Listing<Row>({ title, whenEmpty, ...table }: ListingProps<Row>): VNode 
       <h2>{title}</h2>
       {table.rows.length > 0 ? <Table {...table} /> : <p class="muted">{whenEmpty}</p>}
     </section>
-  );
-}
-
-/** Shows what stands between backquotes as code. */
-function Prose({ text }: { text: string }): VNode {
-  return (
-    <span class="prose">
-      {text.split("`").map((part, index) => (index % 2 ? <code key={part}>{part}</code> : part))}
-    </span>
   );
 }

@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import type { Alert } from "../../api/contract/alerts.ts";
 import { AlertRules, OffHoursList } from "../components/alert-policy.tsx";
 import { EmptyState } from "../components/empty-state.tsx";
+import { Message } from "../components/message.tsx";
 import { NameList } from "../components/name-list.tsx";
 import { Notifiers } from "../components/notifiers.tsx";
 import { PageHeader } from "../components/page-header.tsx";
@@ -28,7 +29,7 @@ function AlertCell({ state, summary, message, nodes, affected_count }: Alert): V
       <strong>{summary}</strong>
       {state === "firing" && (
         <div class="muted">
-          {message} {recovered > 0 && `${formatCount(recovered)} recovered so far.`}
+          <Message text={message} /> {recovered > 0 && `${formatCount(recovered)} recovered so far.`}
         </div>
       )}
     </div>
@@ -53,7 +54,10 @@ export function AlertsPage(): VNode {
   const list = usePagedList<Alert>("/alerts", { limit: PAGE_SIZE }, SLOW_POLL_MS);
   const empty = (
     <EmptyState title="No alerts">
-      <p>A Pi that goes offline or has a warning appears here.</p>
+      <p>
+        A Pi that goes offline or has a warning appears here. To be told as well,{" "}
+        {isAdmin(user) ? "add a notifier below" : "ask an admin for a notifier"}.
+      </p>
     </EmptyState>
   );
   return (

@@ -18,6 +18,7 @@ const COLUMNS: Columns<ApiToken> = {
 export function ApiTokensPage(): VNode {
   return (
     <TokenPage
+      title="API tokens"
       noun="API token"
       path="/api-tokens"
       columns={COLUMNS}

@@ -1,13 +1,14 @@
 import type { VNode } from "preact";
 import type { AuditEntry } from "../../api/contract/access.ts";
-import { AdminHeader } from "../components/admin-header.tsx";
 import { EmptyState } from "../components/empty-state.tsx";
+import { PageHeader } from "../components/page-header.tsx";
 import { type Columns, PagedTable } from "../components/table.tsx";
+import { formatActor } from "../format.ts";
 import { usePagedList } from "../hooks/use-resource.ts";
 
 const COLUMNS: Columns<AuditEntry> = {
   Time: ({ time }) => <time dateTime={time}>{new Date(time).toLocaleString()}</time>,
-  Who: ({ actor }) => actor,
+  Who: ({ actor }) => formatActor(actor),
   Action: ({ action }) => <span class="badge">{action}</span>,
   Target: ({ target }) => target,
   Details: ({ details }) => (
@@ -23,7 +24,7 @@ export function AuditPage(): VNode {
   const list = usePagedList<AuditEntry>("/audit");
   return (
     <>
-      <AdminHeader />
+      <PageHeader title="Audit log" />
       <PagedTable columns={COLUMNS} list={list} empty={<EmptyState title="Nothing has been changed yet" />} />
     </>
   );

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
-import { AdminHeader } from "../components/admin-header.tsx";
 import { Form } from "../components/form.tsx";
 import { Notice } from "../components/notice.tsx";
+import { PageHeader } from "../components/page-header.tsx";
 import { useHub } from "../hooks/use-hub.ts";
 
 const TIME_TO_SAVE_MS = 60_000;
@@ -20,7 +20,7 @@ export function BackupPage(): VNode {
 
   return (
     <>
-      <AdminHeader />
+      <PageHeader title="Backup" />
       <section class="card narrow">
         <Form submitLabel="Download a backup" onSubmit={download}>
           <p>

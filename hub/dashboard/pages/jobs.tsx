@@ -3,7 +3,7 @@ import type { Job } from "../../api/contract/jobs.ts";
 import { EmptyState } from "../components/empty-state.tsx";
 import { FilterSelect } from "../components/filter-select.tsx";
 import { JOB_COLUMNS } from "../components/job-columns.tsx";
-import { JobsHeader } from "../components/jobs-header.tsx";
+import { PageHeader } from "../components/page-header.tsx";
 import { PagedTable } from "../components/table.tsx";
 import { useIdentity } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
@@ -20,29 +20,31 @@ export function JobsPage(): VNode {
   const list = usePagedList<Job>("/jobs", { status, node });
   const empty = (
     <EmptyState title={status || node ? "No job matches" : "No jobs yet"}>
-      {isOperator(user) && (
+      {status || node ? (
+        <a href="/jobs">Clear the filters</a>
+      ) : (
         <p>
-          To run a command, select Pis in the <a href="/">node list</a>.
+          {isOperator(user) ? "To run a command, select" : "Jobs show here once an operator runs one on"} Pis
+          in the <a href="/">node list</a>.
         </p>
       )}
     </EmptyState>
   );
   return (
     <>
-      <JobsHeader title="Jobs">
+      <PageHeader title="Jobs">
         {node && (
           <button type="button" class="applied" onClick={() => setQuery({ node: null, page: null })}>
             On one node ×
           </button>
         )}
-        {isOperator(user) && <a href="/files">Files</a>}
         <FilterSelect
           label="Status"
           value={status}
           options={STATUSES}
           onChange={(status) => setQuery({ status, page: null })}
         />
-      </JobsHeader>
+      </PageHeader>
       <PagedTable columns={JOB_COLUMNS} list={list} empty={empty} />
     </>
   );

@@ -20,6 +20,7 @@ const COLUMNS: Columns<JoinToken> = {
 export function JoinTokensPage(): VNode {
   return (
     <TokenPage
+      title="Join tokens"
       noun="join token"
       path="/join-tokens"
       columns={COLUMNS}

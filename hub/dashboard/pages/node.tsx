@@ -8,6 +8,7 @@ import { EmptyState } from "../components/empty-state.tsx";
 import { Icon } from "../components/icon.tsx";
 import { JOB_COLUMNS } from "../components/job-columns.tsx";
 import { Loaded } from "../components/loaded.tsx";
+import { Message } from "../components/message.tsx";
 import { NodeBadges } from "../components/node-badges.tsx";
 import { FleetFacts, HardwareFacts } from "../components/node-facts.tsx";
 import { NodeMetrics } from "../components/node-metrics.tsx";
@@ -211,7 +212,7 @@ function NodeNotices({ node }: { node: Node }): VNode {
       )}
       {node.warnings.map(({ code, message }) => (
         <Notice key={code} tone="warn">
-          <strong>{warningTitle(code)}.</strong> {message}
+          <strong>{warningTitle(code)}.</strong> <Message text={message} />
         </Notice>
       ))}
     </>

@@ -1,9 +1,11 @@
 import type { VNode } from "preact";
 import type { Node, NodeCounts } from "../../api/contract/nodes.ts";
+import { isDefault } from "../clusters/labels.ts";
 import { ArrivalBanners } from "../components/arrival-banners.tsx";
 import { BulkBar } from "../components/bulk-bar.tsx";
 import { EmptyState } from "../components/empty-state.tsx";
 import { FleetSummary } from "../components/fleet-summary.tsx";
+import { FleetVerdict } from "../components/fleet-verdict.tsx";
 import { Icon } from "../components/icon.tsx";
 import { Loaded } from "../components/loaded.tsx";
 import { filtersIn, NodeFilters, sortIn } from "../components/node-filters.tsx";
@@ -66,9 +68,14 @@ export function NodesPage(): VNode {
           </button>
         )}
       </PageHeader>
-      {counts && <FleetSummary counts={counts} cluster={clusters.find(({ name }) => name === "default")} />}
+      {counts && (
+        <div>
+          <FleetVerdict counts={counts} clusters={clusters} />
+          <FleetSummary counts={counts} cluster={clusters.find(isDefault)} />
+        </div>
+      )}
       <ArrivalBanners waiting={counts?.awaiting_approval ?? 0} open={open} />
-      <NodeFilters />
+      <NodeFilters tags={counts?.by_tag ?? []} />
       <Loaded resource={list}>
         {(page) => (
           <>
@@ -92,6 +99,7 @@ export function NodesPage(): VNode {
           </>
         )}
       </Loaded>
+      {list.error?.status === 400 && <a href="/">Clear the filters</a>}
       {!isFiltered && counts && counts.total <= 1 && (
         <EmptyState title="No other Pis yet">
           <p>

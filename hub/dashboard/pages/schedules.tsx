@@ -1,11 +1,11 @@
 import type { VNode } from "preact";
 import type { Schedule, ScheduleRun } from "../../api/contract/schedules.ts";
 import { rolloutLine, scheduleRunState, targetsLine } from "../automation/labels.ts";
+import { Reach } from "../automation/reach.tsx";
 import { actionLine, ScheduleDialog } from "../automation/schedule-dialog.tsx";
 import { FormDialog } from "../components/dialog.tsx";
 import { EmptyState } from "../components/empty-state.tsx";
 import { Facts } from "../components/facts.tsx";
-import { JobsHeader } from "../components/jobs-header.tsx";
 import { Loaded } from "../components/loaded.tsx";
 import { Notice } from "../components/notice.tsx";
 import { PageHeader } from "../components/page-header.tsx";
@@ -59,12 +59,12 @@ export function SchedulesPage(): VNode {
   const [dialog, open] = useDialog();
   const empty = (
     <EmptyState title="No schedules">
-      <p>A schedule runs a job or a template at set times.</p>
+      <p>A schedule runs a job or a template at set times. Operators make one with “New schedule”.</p>
     </EmptyState>
   );
   return (
     <>
-      <JobsHeader title="Schedules">
+      <PageHeader title="Schedules">
         {isOperator(useIdentity()) && (
           <button
             type="button"
@@ -74,7 +74,7 @@ export function SchedulesPage(): VNode {
             New schedule
           </button>
         )}
-      </JobsHeader>
+      </PageHeader>
       <PagedTable columns={COLUMNS} list={list} empty={empty} />
       {dialog}
     </>
@@ -129,6 +129,7 @@ function ScheduleHeader({ schedule }: { schedule: Schedule }): VNode {
         <p>
           {actionLine(schedule)} · {targetsLine(schedule.targets)}
         </p>
+        <Reach targets={schedule.targets} />
       </FormDialog>
     ));
   const remove = (): void =>
@@ -155,7 +156,7 @@ function ScheduleHeader({ schedule }: { schedule: Schedule }): VNode {
               type="button"
               onClick={() => open((close) => <ScheduleDialog before={schedule} onClose={close} />)}
             >
-              Change
+              Edit
             </button>
             <button type="button" onClick={toggle}>
               {schedule.paused ? "Resume" : "Pause"}

@@ -62,7 +62,7 @@ function RunDetails({ run }: { run: TemplateRun }): VNode {
     open((close) => (
       <FormDialog
         title={`Cancel run ${run.id}?`}
-        submitLabel="Stop it"
+        submitLabel={`Stop it on ${plural(run.counts.running + run.counts.queued, "Pi")}`}
         cancelLabel="Let it run"
         danger
         onSubmit={() => hub.write("POST", `${path}/cancel`)}

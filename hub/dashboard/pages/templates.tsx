@@ -3,8 +3,8 @@ import type { Template } from "../../api/contract/templates.ts";
 import { countsLine } from "../automation/labels.ts";
 import { TemplateEditor } from "../automation/template-editor.tsx";
 import { EmptyState } from "../components/empty-state.tsx";
-import { JobsHeader } from "../components/jobs-header.tsx";
 import { TagLinks } from "../components/node-badges.tsx";
+import { PageHeader } from "../components/page-header.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
 import { Status } from "../components/status.tsx";
 import { type Columns, PagedTable } from "../components/table.tsx";
@@ -39,7 +39,7 @@ export function TemplatesPage(): VNode {
   );
   return (
     <>
-      <JobsHeader title="Templates">
+      <PageHeader title="Templates">
         {isOperator(useIdentity()) && (
           <button
             type="button"
@@ -49,7 +49,7 @@ export function TemplatesPage(): VNode {
             New template
           </button>
         )}
-      </JobsHeader>
+      </PageHeader>
       <PagedTable columns={COLUMNS} list={list} empty={empty} />
       {dialog}
     </>

@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
 import type { User } from "../../api/contract/access.ts";
-import { AdminHeader } from "../components/admin-header.tsx";
 import { Copyable } from "../components/copyable.tsx";
 import { OutcomeDialog } from "../components/dialog.tsx";
 import { EmptyState } from "../components/empty-state.tsx";
 import { Notice } from "../components/notice.tsx";
+import { PageHeader } from "../components/page-header.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
 import { type Columns, PagedTable } from "../components/table.tsx";
 import { DeleteDialog } from "../dialogs/delete.tsx";
@@ -66,11 +66,11 @@ export function UsersPage(): VNode {
   };
   return (
     <>
-      <AdminHeader>
+      <PageHeader title="Users">
         <button type="button" class="primary" onClick={() => edit()}>
           Add a user
         </button>
-      </AdminHeader>
+      </PageHeader>
       {error && <Notice tone="bad">{error}</Notice>}
       <PagedTable columns={columns} list={list} empty={<EmptyState title="No users" />} />
       {dialog}
