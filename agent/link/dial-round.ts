@@ -24,7 +24,7 @@ export class DialRound {
 
   constructor(
     private readonly urls: string[],
-    private readonly deps: Pick<LinkDeps, "identity" | "clock">,
+    private readonly deps: Pick<LinkDeps, "identity" | "clock" | "dial">,
     private readonly signal: AbortSignal,
   ) {}
 
@@ -69,7 +69,7 @@ export class DialRound {
     this.signal.addEventListener("abort", close);
     life.signal.addEventListener("abort", () => this.signal.removeEventListener("abort", close));
     this.tried.add(hub);
-    const dialling = dial(hub, identity.pin, clock, life.signal).catch(messageOf);
+    const dialling = (this.deps.dial ?? dial)(hub, identity.pin, clock, life.signal).catch(messageOf);
     this.pending.set(hub, { life, dialled: dialling.then((connection) => ({ hub, connection, life })) });
   }
 }

@@ -9,6 +9,7 @@ import type { GpioService } from "../gpio/service.ts";
 import type { Identity } from "../identity/identity.ts";
 import type { JoinToken } from "../identity/join-token.ts";
 import type { Listeners } from "../listeners.ts";
+import type { dial } from "./dial.ts";
 import type { HealthSource } from "./health-news.ts";
 import type { HubFinder } from "./hub-finder.ts";
 
@@ -41,6 +42,8 @@ export interface LinkDeps {
   gpio?: Pick<GpioService, "serve">;
   access?: RemoteAccess;
   membership?: LazyMembership;
+  /** Takes the place of the usual one, for a simulator whose Pis must take turns. */
+  dial?: typeof dial;
   clock: Clock;
   random(): number;
   log: Logger;

@@ -120,7 +120,7 @@ async function measureCosts<Extra>(
   const { name, process: server, url, token } = subject;
   const step = (what: string): void => note(`${name}, ${size} nodes: ${what}`);
   step("connecting");
-  const [on, args] = [await lab.addHost("fleet"), ["--rate", "1000"]];
+  const [on, args] = [await lab.addHost("fleet"), ["--rate", "1000", "--handshakes", "64"]];
   const simulator = startSimulator({ on, scope: lab.scope, url, token, count: size, args });
   await allConnected(simulator, size);
   await sleep(SETTLE_MS);

@@ -1,7 +1,9 @@
 import { randomBytes } from "node:crypto";
 import type { Command } from "commander";
 import { parseJoinToken } from "../../agent/identity/join-token.ts";
+import { dial as dialHub } from "../../agent/link/dial.ts";
 import { quietLogger } from "../../agent/link/quiet-log.ts";
+import { Slots } from "../../hub/provisioning/slots.ts";
 import { every, systemClock } from "../../shared/clock.ts";
 import { UsageError } from "../../shared/errors.ts";
 import { parseHubUrl } from "../../shared/hub-url.ts";
@@ -44,6 +46,11 @@ const settings = defineSettings("pi-simulator", {
     read: wholeNumber(1, 10_000),
     default: 250,
   }),
+  handshakes: optional({
+    placeholder: "N",
+    description: "the most Pis to dial at once (default: all)",
+    read: wholeNumber(1, 50_000),
+  }),
   warnings: setting({
     placeholder: "N",
     description: "how many of the Pis have a warning, each of the next kind",
@@ -70,6 +77,7 @@ async function simulate(_options: unknown, command: Command): Promise<void> {
     token,
     count,
     rate,
+    handshakes,
     seed,
     warnings,
     history,
@@ -83,16 +91,23 @@ async function simulate(_options: unknown, command: Command): Promise<void> {
     ? (name: string, command: string) => console.log(`${name} ran ${command}`)
     : undefined;
   const options = { onExec, url, token: token?.text, seed: seed ?? randomBytes(16).toString("hex"), log };
+  const dial = handshakes === null ? undefined : inTurns(handshakes);
   const pis: SimulatedPi[] = [];
   const startOne = (): SimulatedPi => {
     const index = pis.length;
     const ailment = index < warnings ? AILMENT_CODES[index % AILMENT_CODES.length] : undefined;
-    const pi = new SimulatedPi({ ...options, index, ailment, history }).start();
+    const pi = new SimulatedPi({ ...options, index, ailment, history, dial }).start();
     pis.push(pi);
     return pi;
   };
   await Promise.all([pace(startOne, count, rate, stop.signal), showProgress(pis, count, stop.signal)]);
   await Promise.all(pis.map((pi) => pi.stop()));
+}
+
+/** Thousands of handshakes at once on one core would all miss their deadlines, which real Pis do not share. */
+function inTurns(limit: number): typeof dialHub {
+  const slots = new Slots(limit);
+  return (url, pin, clock, signal) => slots.use(signal, () => dialHub(url, pin, clock, signal));
 }
 
 async function pace(

@@ -34,6 +34,7 @@ export interface SimulatedPiOptions extends SimulatedHealthOptions {
   onExec?(name: string, command: string): void;
   /** Without it, logs and the terminal are refused. */
   access?: LinkDeps["access"];
+  dial?: LinkDeps["dial"];
   clock?: Clock;
   random?(): number;
   log?: Logger;
@@ -90,13 +91,13 @@ export class SimulatedPi implements Machine {
 
   /** Starts dialling, also after `disconnect`. Watch `state` for the outcome. */
   start(): this {
-    const { url, token: text, access, random = Math.random } = this.options;
+    const { url, token: text, access, dial, random = Math.random } = this.options;
     const { identity, commands, instanceId, clock, log } = this;
     const token = text === undefined ? null : parseJoinToken(text);
     const onState = (state: LinkState): void => {
       this.state = state;
     };
-    const link = { hubUrls: [url].flat(), token, instanceId, identity, commands, clock, log, onState };
+    const link = { hubUrls: [url].flat(), token, instanceId, identity, commands, dial, clock, log, onState };
     const gpio: LinkDeps["gpio"] = { serve: (stream, params) => this.pins.service.serve(stream, params) };
     this.life.abort();
     this.life = new AbortController();
