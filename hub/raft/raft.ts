@@ -15,7 +15,7 @@ import { replaceFleet, saveBackup } from "./swap.ts";
 
 const ELECTED_WITHIN_MS = 30_000;
 /** Services that take longer to stop are fenced like those of any deposed leader. */
-const WIND_DOWN_MS = 400;
+const WIND_DOWN_MS = 200;
 const HANDOVER_WITHIN_MS = 5000;
 const FAILED_TERM_PAUSE_MS = 1000;
 
@@ -38,6 +38,7 @@ export class Raft {
   pending: Seat | null = null;
   private isInTerm = false;
   private isPaused = false;
+  private successor: HubMember | undefined;
   private owedAnswers: Promise<unknown> = Promise.resolve();
   /** The end of the last etcd, for which nobody but the next has to wait. */
   private retired: Promise<void> | undefined;
@@ -71,7 +72,7 @@ export class Raft {
   /** Where agents can look for the leader, which comes first. Without one, this hub does. */
   get memberUrls(): string[] {
     const self = this.members.filter(({ etcd_id }) => etcd_id === this.seat?.membership.etcd_id);
-    const members = [this.otherLeader ?? self, this.members].flat();
+    const members = [this.successor ?? this.otherLeader ?? self, this.members].flat();
     return [...new Set(members.flatMap((member) => [memberUrl(member), member.public_url ?? []].flat()))];
   }
 
@@ -246,10 +247,12 @@ export class Raft {
       .catch((error) => log.error("This hub could not leave the cluster", { error: messageOf(error) }));
   }
 
-  async handOver({ node_id }: HubMember): Promise<void> {
+  async handOver(successor: HubMember): Promise<void> {
+    const { node_id } = successor;
     const { seat } = this;
     if (!seat) return;
     const hasMoved = (): boolean => seat.election.leader === node_id;
+    this.successor = successor;
     await this.paused(async () => {
       await this.changes.until(() => !this.isInTerm, { withinMs: WIND_DOWN_MS });
       // It waits for the commits that are queued.
@@ -257,6 +260,8 @@ export class Raft {
       await seat.alignWith(node_id).catch(() => {});
       await seat.election.passTo(node_id).catch(() => {});
       await this.changes.until(hasMoved, { withinMs: HANDOVER_WITHIN_MS });
+    }).finally(() => {
+      this.successor = undefined;
     });
     if (!hasMoved())
       throw new Refusal(

@@ -156,6 +156,17 @@ describe("three hubs, from their first meeting to the last survivor", () => {
     await a.api.waitForNode("b", { connected: true, status: "ready" });
   });
 
+  test("a member's backup restores to a hub on its own", async () => {
+    const file = readdirSync(b.dataDir).find((name) => name.startsWith("before-leave-")) ?? "";
+    const dataDir = scratchDir();
+    expect(await runCli(["restore", join(b.dataDir, file), "--data-dir", dataDir])).toMatchObject({
+      code: 0,
+    });
+    const restored = await startHub({ name: "b", dataDir });
+    expect(await raftStatus(restored)).toMatchObject({ enabled: false, node_id: "ctrl-b" });
+    await restored.api.waitForNode("c", { status: "discovered", approved: false });
+  });
+
   test("without a quorum, reads are marked and writes refused, until the survivor is recovered", async () => {
     expect((await c.cli("raft", "recover", "--yes")).stderr).toContain("has a quorum");
     await c.api.waitForNode("porch", { connected: true });
