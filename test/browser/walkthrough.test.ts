@@ -100,6 +100,10 @@ test("an agent appears, and is approved", async () => {
   const agent = type(pis.pi3, "./pi-agent --controller-url https://192.168.1.10:8080");
   await expectRow("pi-3", "192.168.1.15", "Agent", "mDNS", "Waiting for approval");
   await button(rowOf(page, "pi-3"), "Approve").click();
+  for (const key of ["hub", "agent"]) {
+    const [, fingerprint] = await agent.waitForOutput(new RegExp(`${key}_fingerprint=(\\w+)\\s`));
+    await expectText(dialog, String(fingerprint));
+  }
   await confirm(page, "Approve 1 Pi");
   await expectRow("pi-3", "Ready", "default");
 });

@@ -70,7 +70,7 @@ export function ProvisionNotices({ node }: { node: Node }): VNode {
           <strong>It is a hub of its own,</strong> at <a href={own_hub_url}>{own_hub_url}</a>.{" "}
           {node.status === "not_ready"
             ? "It does not answer there with its key. Check its power and network, and that pi-controller is running."
-            : "Its readings and commands are there."}
+            : "Its readings and commands are there until you join it to the Raft cluster."}
         </Notice>
       )}
     </>

@@ -61,7 +61,7 @@ export function ProvisionDialog({ nodes, type, onClose }: Props): VNode {
         {type === "controller" && (
           <p>
             It runs as a hub of its own, with its own agent and sign-in. It is listed here, but takes no
-            commands from here.
+            commands from here until you join it to the Raft cluster.
           </p>
         )}
         <LoginFields />

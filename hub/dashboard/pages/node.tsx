@@ -9,6 +9,7 @@ import { Icon } from "../components/icon.tsx";
 import { JOB_COLUMNS } from "../components/job-columns.tsx";
 import { Loaded } from "../components/loaded.tsx";
 import { Message } from "../components/message.tsx";
+import { NoAgentNotice } from "../components/no-agent-notice.tsx";
 import { NodeBadges } from "../components/node-badges.tsx";
 import { FleetFacts, HardwareFacts } from "../components/node-facts.tsx";
 import { NodeMetrics } from "../components/node-metrics.tsx";
@@ -187,12 +188,7 @@ function NodeNotices({ node }: { node: Node }): VNode {
         </Notice>
       )}
       <ProvisionNotices node={node} />
-      {!hasAgent(node) && !node.own_hub_url && !node.provisioning?.running && (
-        <Notice tone="quiet" icon="agent">
-          <strong>No agent runs here.</strong> For live readings and commands, provision it over SSH, or run
-          the command from “Add a Pi” on this machine.
-        </Notice>
-      )}
+      <NoAgentNotice node={node} />
       {node.stale && node.last_seen && (
         <Notice tone="warn">
           <strong>It has vanished from this address.</strong> Last seen <RelativeTime time={node.last_seen} />
