@@ -54,10 +54,15 @@ export class Assignments {
     cluster: ClusterRecord,
     poolName?: string,
   ): Claim {
+    const runtime = managedRuntimeOf(this.deps.runtimes, cluster.spec);
+    const isOnController = runtime !== undefined && hostsController(tx, node);
+    if (isOnController && caller.role !== "admin") throw adminsOnly(node.name);
     if (node.claim && node.claimed_by !== null) {
       const { pool, state } = node.claim;
       if (node.claimed_by === cluster.id && state === "active" && pool === (poolName ?? pool))
-        return node.claim;
+        return isOnController && !node.claim.on_controller
+          ? { ...node.claim, on_controller: true }
+          : node.claim;
       const remedy = state === "active" ? "Assign it to default first" : "Wait until it has left";
       const holder = existingCluster(tx, node.claimed_by).name;
       throw new Refusal("conflict", `${node.name} is in the pool ${pool} of "${holder}". ${remedy}.`);
@@ -67,9 +72,6 @@ export class Assignments {
         "unprocessable",
         `The hub only observes "${cluster.name}". Assign the node to a k3s cluster.`,
       );
-    const runtime = managedRuntimeOf(this.deps.runtimes, cluster.spec);
-    const isOnController = runtime !== undefined && hostsController(tx, node);
-    if (isOnController && caller.role !== "admin") throw adminsOnly(node.name);
     const pool = poolFor(node, cluster, poolName);
     const reason = isOfType(node, pool.instanceType)
       ? unfitness(runtime, node, pool)

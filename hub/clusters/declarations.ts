@@ -4,16 +4,11 @@ import type { ClusterChange, ClusterSpec, NewCluster } from "../api/contract/clu
 import { DEFAULT_CLUSTER_ID } from "../api/contract/nodes.ts";
 import { Refusal } from "../errors.ts";
 import type { Caller } from "../jobs/access.ts";
+import { controllerIn } from "../nodes/controller-reach.ts";
 import { hostsController, nodeNamed } from "../nodes/node-record.ts";
 import type { Reader } from "../store/collection.ts";
 import type { Transaction } from "../store/transaction.ts";
-import {
-  type ClusterRecord,
-  claimedNodes,
-  clusterNamed,
-  clusterRecords,
-  existingCluster,
-} from "./cluster-record.ts";
+import { type ClusterRecord, clusterNamed, clusterRecords, existingCluster } from "./cluster-record.ts";
 import { putSecret, secretOf } from "./cluster-secrets.ts";
 import { unmet, withFindings } from "./conditions.ts";
 import type { ClusterDeps } from "./deps.ts";
@@ -159,7 +154,7 @@ function refuseUnlessChangeable(reader: Reader, caller: Caller, cluster: Cluster
       "conflict",
       'The cluster "default" holds the Pis that no other has claimed, and is neither changed nor deleted. Declare another.',
     );
-  const controller = claimedNodes(reader, cluster.id).find(({ claim }) => claim.on_controller);
+  const controller = controllerIn(reader, cluster.id);
   if (controller && caller.role !== "admin") throw adminsOnly(controller.name);
 }
 

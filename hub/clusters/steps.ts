@@ -6,7 +6,7 @@ import type { Caller } from "../jobs/access.ts";
 import { putJob } from "../jobs/creation.ts";
 import { type JobParams, jobRecords, jobResults, type ResultRecord, resultKey } from "../jobs/job-record.ts";
 import { type Cargo, sending } from "../jobs/transfers.ts";
-import { type Claim, type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
+import { type Claim, hostsController, type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
 import { saveNode } from "../nodes/node-writes.ts";
 import type { Reader } from "../store/collection.ts";
 import type { Transaction } from "../store/transaction.ts";
@@ -83,6 +83,13 @@ export interface Start {
   note: Omit<NonNullable<Claim["step"]>, "job_id">;
 }
 
+/** A cluster with a controller in it takes an admin's rights. `lacksPermit` keeps a runtime off a controller. */
+const CALLER: Caller = { ...THE_HUB, role: "admin" };
+
+/** It has come to host a controller since it joined, under a spec that an operator may have written. */
+export const lacksPermit = (reader: Reader, node: NodeRecord): boolean =>
+  !node.claim?.on_controller && hostsController(reader, node);
+
 class Outdated extends Error {}
 
 /** The job and the claim's note of it are one commit, so a hub that is killed neither loses nor repeats it. */
@@ -92,7 +99,6 @@ export async function startStep(
   { node, step, note }: Start,
 ): Promise<void> {
   const { store, jobs, clock } = deps;
-  const caller: Caller = { ...THE_HUB, role: node.claim.on_controller ? "admin" : "operator" };
   const within = (tx: Transaction, job_id: number): void => {
     const claim = { ...node.claim, step: { ...note, job_id } };
     if (!isCurrent(tx, cluster) || !saveClaim(tx, cluster.id, node, claim, timestamp(clock)))
@@ -105,8 +111,8 @@ export async function startStep(
   const job = { ...actionOf(cluster, step), nodeIds: [node.id], expires_in_s: EXPIRY_S };
   try {
     if (step.action === "hub")
-      await jobs.createOnHub(caller, { ...job, summary: step.description }, step.work, options);
-    else await store.transact((tx) => putJob(deps, tx, caller, job, options));
+      await jobs.createOnHub(CALLER, { ...job, summary: step.description }, step.work, options);
+    else await store.transact((tx) => putJob(deps, tx, CALLER, job, options));
   } catch (error) {
     if (!(error instanceof Outdated)) throw error;
   }
@@ -132,6 +138,7 @@ export function manifestCargo({ store, runtimes }: ClusterDeps, params: JobParam
   const { cluster_id, manifest } = params as ManifestParams;
   if (node.claimed_by !== cluster_id) throw new Error("The node has left the cluster.");
   if (!manifest) return {};
+  if (lacksPermit(store, node)) throw new Error("The node has come to host a controller.");
   const { binary } = manifest;
   const runtime = managedRuntimeOf(runtimes, existingCluster(store, cluster_id).spec);
   const readBinary = runtime?.readBinary?.bind(runtime);

@@ -6,10 +6,12 @@ import { putSecret, secretOf } from "./cluster-secrets.ts";
 import type { ClusterDeps } from "./deps.ts";
 import { type SealedManifest, seal } from "./manifests.ts";
 import type { Layout, ManagedContext, ManagedRuntime, Member, RuntimeContext } from "./runtime.ts";
-import { type Attempt, attemptOf, isCurrent } from "./steps.ts";
+import { type Attempt, attemptOf, isCurrent, lacksPermit } from "./steps.ts";
 
 /** Well within the five minutes that munge allows. */
 const MAX_CLOCK_SKEW_MS = 60_000;
+const NEEDS_PERMIT =
+  "it now hosts a controller. An admin must assign it to this cluster again, or to default";
 const HOSTNAME = /^(?!localhost$)[a-z0-9][\w-]{0,62}$/i;
 
 /** A member as one pass found it. `claim` may be ahead of the stored one, which is `node.claim`. */
@@ -67,6 +69,7 @@ export async function survey(
   const problems = staying.map(
     (member) =>
       member.problem ??
+      (lacksPermit(deps.store, member.node) ? NEEDS_PERMIT : null) ??
       (member.report && (hostnameProblem(member, staying) ?? runtime.problemOf(layout, member))),
   );
   for (const [index, member] of staying.entries()) {

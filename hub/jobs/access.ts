@@ -1,6 +1,7 @@
 import type { Role } from "../api/contract/route.ts";
 import type { Actor } from "../auth/audit.ts";
-import { hostsController, nodeRecords } from "../nodes/node-record.ts";
+import { leadsToController } from "../nodes/controller-reach.ts";
+import { nodeRecords } from "../nodes/node-record.ts";
 import type { Reader } from "../store/collection.ts";
 import { type JobRecord, jobTargets, type ResultRecord } from "./job-record.ts";
 
@@ -22,7 +23,7 @@ export const seesOutput = (caller: Caller, job: JobRecord, result: ResultRecord 
 export function includesController(reader: Reader, nodeIds: readonly number[]): boolean {
   return nodeIds.some((id) => {
     const node = reader.get(nodeRecords, id);
-    return node !== undefined && hostsController(reader, node);
+    return node !== undefined && leadsToController(reader, node);
   });
 }
 

@@ -4,6 +4,7 @@ import type { JobAction } from "../api/contract/job-kinds.ts";
 import type { NewJob, Rollout } from "../api/contract/jobs.ts";
 import { type Audit, actorLabel } from "../auth/audit.ts";
 import { Refusal } from "../errors.ts";
+import { controllerHosts } from "../nodes/controller-reach.ts";
 import { nodeRecords } from "../nodes/node-record.ts";
 import type { Reader } from "../store/collection.ts";
 import type { Transaction } from "../store/transaction.ts";
@@ -57,8 +58,8 @@ export function targetsOf(reader: Reader, caller: Caller, job: NewJob): number[]
   }
   if (!isPowerKind(job.kind)) return nodeIds;
   // A hub that goes down can send nothing more.
-  const rank = (id: number): number => Number(includesController(reader, [id]));
-  return nodeIds.toSorted((a, b) => rank(a) - rank(b));
+  const last = new Set(controllerHosts(reader).map(({ id }) => id));
+  return nodeIds.toSorted((a, b) => Number(last.has(a)) - Number(last.has(b)));
 }
 
 export function putJob(

@@ -6,7 +6,8 @@ import { messageOf } from "../../shared/errors.ts";
 import type { OutputChannel } from "../../shared/protocol/commands.ts";
 import { MAX_COMMANDS_PER_AGENT } from "../../shared/protocol/constants.ts";
 import type { AgentLink } from "../gateway/agent-links.ts";
-import { hostsController, isManaged, type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
+import { leadsToController } from "../nodes/controller-reach.ts";
+import { isManaged, type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
 import { type DispatchDeps, isOverdue } from "./flight.ts";
 import { HUB_STOPPED, HubTasks, type HubWork } from "./hub-work.ts";
 import { InFlight } from "./in-flight.ts";
@@ -286,7 +287,7 @@ export class Dispatcher {
       name: node.name,
       status: "running",
       dispatch: link ? { command_id, boot_id: link.bootId, journal_id: link.journalId } : undefined,
-      on_controller: hostsController(store, node) || undefined,
+      on_controller: leadsToController(store, node) || undefined,
       started_at: now,
     };
   }

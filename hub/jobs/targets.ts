@@ -1,10 +1,10 @@
 import { whyTurnedOff } from "../../shared/switches.ts";
 import type { Targets } from "../api/contract/jobs.ts";
 import { Refusal } from "../errors.ts";
+import { leadsToController } from "../nodes/controller-reach.ts";
 import {
   awaitsApproval,
   clusterIdOf,
-  hostsController,
   isManaged,
   type NodeRecord,
   nodeNamed,
@@ -13,7 +13,7 @@ import {
 import type { Reader } from "../store/collection.ts";
 import type { Ending, JobRecord } from "./job-record.ts";
 
-const ADMINS_ONLY = "hosts a controller, where only an admin may run jobs";
+const ADMINS_ONLY = "hosts a controller, or shares a cluster with one, so only an admin may run jobs there";
 
 /** Node ids in the order of the rollout: those given by id, by name, and then the rest, oldest first. */
 export function resolveTargets(reader: Reader, targets: Targets, mayRunOnControllers: boolean): number[] {
@@ -21,7 +21,7 @@ export function resolveTargets(reader: Reader, targets: Targets, mayRunOnControl
     ...(targets.ids ?? []).map((id) => managed(reader.get(nodeRecords, id), `with the id ${id}`)),
     ...(targets.names ?? []).map((name) => managed(nodeNamed(reader, name), `named "${name}"`)),
   ];
-  const forbidden = !mayRunOnControllers && explicit.find((node) => hostsController(reader, node));
+  const forbidden = !mayRunOnControllers && explicit.find((node) => leadsToController(reader, node));
   if (forbidden)
     throw new Refusal("forbidden", `"${forbidden.name}" ${ADMINS_ONLY}. Leave it out, or ask an admin.`);
   const ids = new Set([...explicit, ...groupMembers(reader, targets)].map(({ id }) => id));
@@ -90,7 +90,7 @@ export function exclusionOf(
   const node = reader.get(nodeRecords, nodeId);
   if (!node || !(isManaged(node) || job.on_hub))
     return { status: "skipped", message: "The node was removed before the job started there." };
-  if (!job.may_run_on_controllers && hostsController(reader, node))
+  if (!job.may_run_on_controllers && leadsToController(reader, node))
     return { status: "skipped", message: `This node ${ADMINS_ONLY}.` };
   if (node.maintenance && job.origin?.startsWith("schedule:"))
     return { status: "skipped", message: "The node is in maintenance." };

@@ -1,11 +1,6 @@
 import type { Targets } from "../../api/contract/jobs.ts";
-import {
-  hostsController,
-  isManaged,
-  type NodeRecord,
-  nodeNamed,
-  nodeRecords,
-} from "../../nodes/node-record.ts";
+import { controllerHosts, leadsToController } from "../../nodes/controller-reach.ts";
+import { isManaged, type NodeRecord, nodeNamed, nodeRecords } from "../../nodes/node-record.ts";
 import type { Reader } from "../../store/collection.ts";
 import type { Caller } from "../access.ts";
 import { groupMembers, isInGroup } from "../targets.ts";
@@ -28,7 +23,7 @@ function namedNodes(reader: Reader, { ids = [], names = [] }: Targets): NodeReco
 /** The nodes of a run that started now, in the order of its rollout. */
 export function scheduledNodes(reader: Reader, targets: Targets, rights: Caller): number[] {
   const nodes = [...namedNodes(reader, targets), ...groupMembers(reader, targets)].filter(
-    (node) => !node.maintenance && (rights.role === "admin" || !hostsController(reader, node)),
+    (node) => !node.maintenance && (rights.role === "admin" || !leadsToController(reader, node)),
   );
   return [...new Set(nodes.map(({ id }) => id))];
 }
@@ -36,12 +31,10 @@ export function scheduledNodes(reader: Reader, targets: Targets, rights: Caller)
 /** Such a schedule is for admins to read and to change, as a job on a controller is. */
 export function reachesController(reader: Reader, { by, targets }: ScheduleRecord): boolean {
   if (by.role !== "admin") return false;
-  const controllers = reader.find(nodeRecords, "group", "controllers");
-  const sameBoard = controllers.flatMap(({ serial_number }) =>
-    serial_number ? reader.find(nodeRecords, "serial", serial_number) : [],
+  const near = controllerHosts(reader).flatMap((node) =>
+    node.claimed_by === null ? node : reader.find(nodeRecords, "claimed_by", String(node.claimed_by)),
   );
-  return [
-    ...namedNodes(reader, targets),
-    ...[...controllers, ...sameBoard].filter((node) => isInGroup(node, targets)),
-  ].some((node) => hostsController(reader, node));
+  return [...namedNodes(reader, targets), ...near.filter((node) => isInGroup(node, targets))].some((node) =>
+    leadsToController(reader, node),
+  );
 }

@@ -1,4 +1,5 @@
-import { hostsController, isManaged, type NodeRecord, nodeRecords } from "../../nodes/node-record.ts";
+import { leadsToController } from "../../nodes/controller-reach.ts";
+import { isManaged, type NodeRecord, nodeRecords } from "../../nodes/node-record.ts";
 import type { Reader } from "../../store/collection.ts";
 import type { Caller } from "../access.ts";
 import { nextStep, type RolloutStep } from "../rollout.ts";
@@ -29,7 +30,7 @@ export function goalOf(reader: Reader, template: TemplateRecord): Goal | null {
   const covers = (node: NodeRecord): boolean =>
     isManaged(node) &&
     binding.tags.some((tag) => node.tags.includes(tag)) &&
-    (rights.role === "admin" || !hostsController(reader, node));
+    (rights.role === "admin" || !leadsToController(reader, node));
   return { binding, version, rights, covers };
 }
 

@@ -2,7 +2,8 @@ import { timestamp } from "../../../shared/clock.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import type { NewBinding, NewTemplate } from "../../api/contract/templates.ts";
 import { Refusal } from "../../errors.ts";
-import { hostsController, nodeRecords } from "../../nodes/node-record.ts";
+import { leadsToController } from "../../nodes/controller-reach.ts";
+import { nodeRecords } from "../../nodes/node-record.ts";
 import { type Reader, sortableKey } from "../../store/collection.ts";
 import type { Caller } from "../access.ts";
 import { checkAction } from "../creation.ts";
@@ -203,7 +204,7 @@ function changeableBy(reader: Reader, caller: Caller, id: number): TemplateRecor
   const template = existingTemplate(reader, id);
   const goal = goalOf(reader, template);
   if (caller.role === "admin" || !goal) return template;
-  if (!reader.all(nodeRecords).some((node) => goal.covers(node) && hostsController(reader, node)))
+  if (!reader.all(nodeRecords).some((node) => goal.covers(node) && leadsToController(reader, node)))
     return template;
   throw new Refusal(
     "forbidden",
