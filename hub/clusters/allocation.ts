@@ -22,6 +22,8 @@ export interface Supply {
   /** The approved agents that no cluster has claimed, in the order of their ids. */
   free: readonly NodeRecord[];
   hostsController(node: NodeRecord): boolean;
+  /** Why no free Pi has this name. */
+  whyNotFree?(name: string): string;
 }
 
 export interface Move {
@@ -127,6 +129,7 @@ function whyNotTaken(
 }
 
 function skippedBy(seats: Seats, supply: Supply): PoolStatus["skipped"] {
+  if (seats.pool.members) return missedBy(seats, supply).slice(0, MAX_SKIPPED);
   return supply.free
     .filter((node) => matches(node, seats.pool))
     .flatMap((node) => {
@@ -134,6 +137,28 @@ function skippedBy(seats: Seats, supply: Supply): PoolStatus["skipped"] {
       return reason ? { name: node.name, reason } : [];
     })
     .slice(0, MAX_SKIPPED);
+}
+
+/** Each name in `members` that has no seat, so that a misspelt one shows too. */
+function missedBy(seats: Seats, supply: Supply): PoolStatus["skipped"] {
+  const { pool, living, dead } = seats;
+  const seated = new Set([...living, ...dead].map(({ name }) => name.toLowerCase()));
+  const free = new Map(supply.free.map((node) => [node.name.toLowerCase(), node]));
+  return (pool.members ?? [])
+    .filter((name) => !seated.has(name.toLowerCase()))
+    .flatMap((name) => {
+      const node = free.get(name.toLowerCase());
+      const reason = node
+        ? (mismatchOf(node, pool) ?? whyNotTaken(seats, node, supply) ?? "goes to another pool")
+        : supply.whyNotFree?.(name);
+      return reason ? { name, reason } : [];
+    });
+}
+
+function mismatchOf(node: NodeRecord, { instanceType, tags = [] }: Pool): string | undefined {
+  if (!isOfType(node, instanceType)) return `is no ${instanceType}`;
+  const lacking = tags.find((tag) => !node.tags.includes(tag));
+  return lacking && `lacks the tag ${lacking}`;
 }
 
 /** A maximum matching by augmenting paths: a pool gives a Pi up to another only if it gets one in return. */

@@ -5,6 +5,7 @@ import type {
   ClusterChange,
   ClusterPlan,
   ClusterStatus,
+  Discovery,
   NewCluster,
   Workload,
 } from "../api/contract/clusters.ts";
@@ -30,7 +31,7 @@ import type { ClusterDeps } from "./deps.ts";
 import { dryRun } from "./dry-run.ts";
 import { memberOf, summarise } from "./plain-cluster.ts";
 import { Reconciler } from "./reconciler.ts";
-import { KUBECONFIG } from "./runtime.ts";
+import { KUBECONFIG, observerOf } from "./runtime.ts";
 import { poolsOf } from "./stages.ts";
 import { manifestCargo } from "./steps.ts";
 import { unsurveyed } from "./survey.ts";
@@ -111,11 +112,11 @@ export class Clusters {
 
   async consent(caller: Caller, idOrName: string, consentId: string): Promise<Cluster> {
     const { id, name } = existingCluster(this.deps.store, idOrName);
-    if (!this.reconciler.workOf(id)?.pendingConsents.some((consent) => consent.id === consentId))
-      throw new Refusal(
-        "conflict",
-        `"${name}" waits for no consent "${consentId}". See its status.pendingConsents.`,
-      );
+    const pending = this.reconciler.workOf(id)?.pendingConsents.map((consent) => consent.id) ?? [];
+    if (!pending.includes(consentId)) {
+      const remedy = pending.length > 0 ? `Use ${pending.join(" or ")}` : "It needs none now";
+      throw new Refusal("conflict", `"${name}" waits for no consent "${consentId}". ${remedy}.`);
+    }
     await this.declarations.consent(caller, id, consentId);
     return this.afterPass(id);
   }
@@ -160,7 +161,6 @@ export class Clusters {
   }
 
   private viewOf(stored: ClusterRecord): Cluster {
-    const { store } = this.deps;
     const isDefault = stored.id === DEFAULT_CLUSTER_ID;
     const cluster = isDefault ? this.unclaimed.current(stored) : stored;
     const { id, name, generation, created_at, spec, conditions } = cluster;
@@ -171,12 +171,21 @@ export class Clusters {
       conditions,
       lastReadyTime: cluster.last_ready_at,
       lastDiscovery: isDefault ? this.unclaimed.lastDiscovery : (latest?.at ?? work?.summedUp?.at ?? null),
-      ...(latest?.discovery ??
-        summarise(isDefault ? unclaimedMembers(store) : servingNodes(store, id).map(memberOf))),
+      ...(latest?.discovery ?? this.fromAgents(cluster)),
       pools: hasPools(cluster) ? (work?.pools ?? this.storedPools(cluster)) : [],
       pendingConsents: work?.pendingConsents ?? [],
     };
     return { id, name, generation, created_at, spec, status };
+  }
+
+  private fromAgents({ id, spec }: ClusterRecord): Discovery {
+    const { store, runtimes } = this.deps;
+    const summary = summarise(
+      id === DEFAULT_CLUSTER_ID ? unclaimedMembers(store) : servingNodes(store, id).map(memberOf),
+    );
+    // Only an API that has answered can say that no pod runs.
+    if (observerOf(runtimes, spec)) summary.resourceSummary.runningPods = null;
+    return summary;
   }
 
   /** Until the first pass after a start of the hub. */

@@ -1,5 +1,6 @@
 import { DEFAULT_CLUSTER_ID } from "../api/contract/nodes.ts";
-import { hostsController, isManaged, type NodeRecord, nodeRecords } from "../nodes/node-record.ts";
+import { hostsController, isManaged, type NodeRecord, nodeNamed, nodeRecords } from "../nodes/node-record.ts";
+import type { Reader } from "../store/collection.ts";
 import { type Allocation, allocate, type Demand } from "./allocation.ts";
 import { type ClusterRecord, claimedNodes, clusterRecords } from "./cluster-record.ts";
 import type { ClusterDeps } from "./deps.ts";
@@ -29,7 +30,15 @@ export function allocateFor(
       return free;
     },
     hostsController: (node) => hostsController(store, node),
+    whyNotFree: (name) => whyNotFree(store, name),
   });
+}
+
+function whyNotFree(reader: Reader, name: string): string {
+  const node = nodeNamed(reader, name);
+  if (!node) return "is the name of no node";
+  if (node.claimed_by === null) return "runs no approved agent";
+  return `is in the pool ${node.claim?.pool} of ${reader.get(clusterRecords, node.claimed_by)?.name}`;
 }
 
 export const isFree = (node: NodeRecord): boolean => isManaged(node) && node.claimed_by === null;

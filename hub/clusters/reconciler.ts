@@ -4,6 +4,7 @@ import { messageOf } from "../../shared/errors.ts";
 import { DEFAULT_CLUSTER_ID } from "../api/contract/nodes.ts";
 import { nodeRecords } from "../nodes/node-record.ts";
 import { type ClusterRecord, clusterRecords } from "./cluster-record.ts";
+import { isTrue } from "./conditions.ts";
 import { isFree } from "./demands.ts";
 import type { ClusterDeps } from "./deps.ts";
 import { Reconciliation } from "./reconciliation.ts";
@@ -12,7 +13,15 @@ import { Reconciliation } from "./reconciliation.ts";
 const PAUSE_MS = 250;
 /** After an event, passes come often, and then ever more rarely, down to the period at which drift is found. */
 const FIRST_REST_MS = 500;
-const LONGEST_REST_MS = 15_000;
+/** Something is awaited, and should not be noticed much later than it happens. */
+const UNREADY_PACE = { growth: 1.25, longestMs: 15_000 };
+/** Each pass starts a program or two on every member, which is most of what an idle agent then does. */
+const READY_PACE = { growth: 2, longestMs: 30_000 };
+
+export function nextRestMs(lastMs: number, isReady: boolean): number {
+  const { growth, longestMs } = isReady ? READY_PACE : UNREADY_PACE;
+  return Math.min(growth * lastMs, longestMs);
+}
 
 /** Runs the passes of one cluster, never two at once. */
 class Loop {
@@ -46,8 +55,7 @@ class Loop {
     let shown = "";
     let lastFailure = "";
     while (!signal.aborted && store.get(clusterRecords, work.id)) {
-      const { isRequested, nextPass } = this;
-      restMs = this.isWoken ? FIRST_REST_MS : Math.min(2 * restMs, LONGEST_REST_MS);
+      const { isRequested, isWoken, nextPass } = this;
       [this.isRequested, this.isWoken] = [false, false];
       [this.rest, this.nextPass] = [new AbortController(), new AbortController()];
       try {
@@ -64,6 +72,8 @@ class Loop {
       const showing = JSON.stringify([work.pools, work.pendingConsents, work.discoverer.latest?.at]);
       if (showing !== shown) this.changed(work.id);
       shown = showing;
+      const isReady = isTrue(store.get(clusterRecords, work.id)?.conditions ?? [], "Ready");
+      restMs = isWoken ? FIRST_REST_MS : nextRestMs(restMs, isReady);
       await clock.sleep(PAUSE_MS, signal);
       if (!this.rest.signal.aborted) await clock.sleep(restMs, this.rest.signal);
     }

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
-import type { Cluster } from "../../hub/api/contract/clusters.ts";
+import type { Cluster, Workload } from "../../hub/api/contract/clusters.ts";
 import { KUBE_TOKEN, startMockKubernetes } from "../support/mock-kubernetes.ts";
 import { type Hub, startHub } from "../support/programs.ts";
 import { suiteScope } from "../support/scope.ts";
@@ -83,6 +83,24 @@ test("an imported cluster shows its add-ons and a node's pods", async () => {
   await page.goto(`/nodes/${id}`);
   await page.getByRole("link", { name: "View workloads" }).click();
   await expectText(page.getByRole("row"), "grafana-1");
+
+  // No Slurm runs on simulated Pis, so the browser is given the hub's answer.
+  const job: Workload = {
+    kind: "slurm_job",
+    cluster_id: 9,
+    id: "41",
+    name: "render",
+    namespace: "main",
+    user: "ada",
+    status: "RUNNING",
+    started_at: null,
+  };
+  const json = { data: [job], total: 1, limit: 50, offset: 0 };
+  await page.route(`**/api/v1/nodes/${id}/workloads*`, (route) => route.fulfill({ json }));
+  await page.reload();
+  await expect
+    .poll(() => page.getByRole("row").allTextContents())
+    .toEqual(["Slurm jobNameUserPartitionStatusStarted", "41renderadamainRUNNING"]);
   expect(errors).toEqual([]);
 });
 

@@ -1,6 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
+import type { Cluster } from "../../hub/api/contract/clusters.ts";
 import { SimulatedPi } from "../simulator/simulated-pi.ts";
 import { Child } from "../support/child.ts";
 import { KUBE_TOKEN, startMockKubernetes } from "../support/mock-kubernetes.ts";
@@ -22,10 +23,11 @@ spec:
 const scope = suiteScope();
 let hub: Hub;
 
-async function enrol(name: string): Promise<void> {
+async function enrol(name: string): Promise<SimulatedPi> {
   const pi = new SimulatedPi({ url: hub.url, name, token: await hub.api.joinToken() }).start();
   scope.defer(() => pi.stop());
   await hub.api.waitForNode(name);
+  return pi;
 }
 
 beforeAll(async () => {
@@ -109,4 +111,48 @@ test("an imported cluster shows its add-ons, nodes and pods, and never its kubec
   expect((await cluster("workloads", "porch")).stdout).toMatch(/^pod +grafana-1 +monitoring .* Running/m);
   expect(await cluster("kubeconfig", "home", "-")).toMatchObject(refusal("no kubeconfig to download"));
   expect(imported.stdout + stdout).not.toContain(KUBE_TOKEN);
+
+  const moved = await startMockKubernetes("cellar");
+  const replaced = await cluster("import", "home", saved(moved.kubeconfig), "--replace", "--wait", "--json");
+  expect(JSON.parse(replaced.stdout)).toMatchObject({
+    generation: 2,
+    status: { nodes: [{ name: "cellar" }] },
+  });
+});
+
+test("off-hours keep a dead worker's place, and a dead control plane is replaced only with consent", async () => {
+  const members = ["head", "sleeper"];
+  const pis = await Promise.all(members.map(enrol));
+  const [head, sleeper] = await Promise.all(members.map((name) => hub.api.waitForNode(name)));
+  await hub.api.data("PATCH", `/nodes/${sleeper?.id}`, { tags: ["classroom"] });
+  const allDay = { tag: "classroom", from: "00:00", to: "00:00" };
+  const hours = await hub.api.data<{ id: number }>("POST", "/alerts/off-hours", allDay);
+  const nodes = [
+    { name: "head", controlPlane: true, count: 0 },
+    { name: "compute", count: 0 },
+  ];
+  await hub.api.data("POST", "/clusters", { name: "lab", spec: { replaceAfterSeconds: 1, nodes } });
+  await hub.api.data("POST", `/nodes/${head?.id}/assign`, { cluster: "lab", pool: "head" });
+  await hub.api.data("POST", `/nodes/${sleeper?.id}/assign`, { cluster: "lab" });
+  const status = async () => (await hub.api.data<Cluster>("GET", "/clusters/lab")).status;
+  const roles = async () => (await status()).nodes.map(({ name, role }) => `${name} ${role}`).sort();
+
+  for (const pi of pis.toReversed()) {
+    await pi.stop();
+    await hub.api.waitForNode(pi.name, { status: "not_ready" });
+  }
+  // The worker died first, so its grace period is over too.
+  await expect.poll(async () => (await status()).pendingConsents).toHaveLength(1);
+  expect(await roles()).toEqual(["head control-plane", "sleeper worker"]);
+
+  expect(await cluster("consent", "lab", "yes")).toMatchObject(refusal(`replace:${head?.id}`));
+  expect(await cluster("consent", "lab", `replace:${head?.id}`)).toMatchObject({ code: 0 });
+  expect(await roles()).toEqual(["porch control-plane", "sleeper worker"]);
+  await hub.api.request("DELETE", `/alerts/off-hours/${hours.id}`);
+  await expect.poll(roles).toEqual(["porch control-plane", "shed worker"]);
+
+  expect((await cluster("delete", "lab", "--force", "--yes", "--wait")).stdout).toBe("lab is deleted.\n");
+  expect(await hub.api.list("/audit")).toContainEqual(
+    expect.objectContaining({ action: "cluster.delete", details: { force: true } }),
+  );
 });
