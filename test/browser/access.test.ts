@@ -64,7 +64,15 @@ test("a viewer sees the fleet, but no action, command or admin page", async () =
 
   await expectNames(page, ["hub", "porch", "stranger"]);
   await expectText(main, "1 Pi is waiting for approval");
-  expect(await main.getByRole("button").allTextContents()).toEqual(["Export", "Name", "Status"]);
+  expect(await main.getByRole("button").allTextContents()).toEqual([
+    "Export",
+    "Name",
+    "Status",
+    "CPU",
+    "Memory",
+    "Disk",
+    "Temp",
+  ]);
   expect(await main.getByRole("checkbox").count()).toBe(0);
   expect(await page.getByRole("navigation", { name: "Main" }).getByRole("link").allTextContents()).toEqual([
     "Nodes",

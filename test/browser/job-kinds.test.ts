@@ -21,7 +21,7 @@ test("a file is uploaded, pushed after a dry run and fetched, and a script is fo
   const { page, errors } = await browser.signIn(hub);
   const [path, gate] = [join(scratchDir(), "app.bin"), join(scratchDir(), "gate")];
   const buffer = Buffer.alloc(1_500_000, "pi");
-  await page.getByRole("link", { name: "Jobs" }).click();
+  await page.getByRole("link", { name: "Jobs", exact: true }).click();
   await page.getByRole("link", { name: "Files" }).click();
   await button(page, "Upload a file").click();
   await page.getByLabel("File, of up to").setInputFiles({ name: "app.bin", mimeType: "text/plain", buffer });

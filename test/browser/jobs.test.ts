@@ -31,7 +31,7 @@ test("a command runs on the selected Pis, and equal results are grouped, failure
   for (const text of ["Failed", "shed", "exit code 3", "floor is wet"])
     await expectText(groups.first(), text);
   await expect.poll(() => groups.count()).toBe(2);
-  await page.getByRole("link", { name: "Jobs" }).click();
+  await page.getByRole("link", { name: "Jobs", exact: true }).click();
   await expectText(page.getByRole("table"), "1 failed, 2 succeeded");
   expect(errors).toEqual([]);
 });

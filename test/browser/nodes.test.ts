@@ -100,7 +100,7 @@ test("a warning shows in the row, the count leads to that Pi, and its page has t
   pi.changeFacts({ warnings: [{ code: "volatile_root", message: "Move the data to /boot." }] });
   await page.getByRole("link", { name: "Warnings 1" }).click();
   await expectNames(page, ["porch"]);
-  await page.getByRole("link", { name: "Volatile root" }).click();
+  await rowOf(page, "porch").getByRole("link", { name: "Volatile root" }).click();
   await expectText(page.getByRole("main"), "Move the data to /boot.");
 });
 
