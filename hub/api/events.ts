@@ -1,5 +1,6 @@
 import type { ServerResponse } from "node:http";
 import { type Clock, every } from "../../shared/clock.ts";
+import { eventWriter, KEEP_ALIVE_COMMENT, KEEP_ALIVE_MS } from "../../shared/server-events.ts";
 import { Refusal } from "../errors.ts";
 import type { Identity } from "./contract/access.ts";
 import type { ChangeEvent } from "./contract/system.ts";
@@ -7,13 +8,13 @@ import type { ChangeEvent } from "./contract/system.ts";
 export type Topic = "nodes" | "jobs" | "clusters" | "alerts";
 
 const COALESCE_MS = 200;
-// Well inside the minute after which nginx closes a quiet connection.
-const KEEP_ALIVE_MS = 15_000;
 const MAX_UNSENT_BYTES = 1024 * 1024;
 const MAX_STREAMS = 256;
 const MAX_STREAMS_PER_CALLER = 64;
 
 export const EVENT_STREAM_HEADERS = { "content-type": "text/event-stream", "x-accel-buffering": "no" };
+
+const eventText = eventWriter<Record<Topic, ChangeEvent>>();
 
 interface Follower {
   identity: Identity;
@@ -55,7 +56,7 @@ export class EventStreams {
     response.write("retry: 2000\n\n");
     void every(this.clock, KEEP_ALIVE_MS, ended.signal, () => {
       // Expiry changes no record, so nothing else would notice it.
-      if (follower.isStillAdmitted()) this.send(response, ": keep-alive\n\n");
+      if (follower.isStillAdmitted()) this.send(response, KEEP_ALIVE_COMMENT);
       else this.end(response);
     });
   }
@@ -75,12 +76,8 @@ export class EventStreams {
   }
 
   private flush(): void {
-    const events = [...this.changed].map(([topic, ids]) => {
-      const event: ChangeEvent = { ids: [...ids] };
-      return `event: ${topic}\ndata: ${JSON.stringify(event)}\n\n`;
-    });
+    const text = [...this.changed].map(([topic, ids]) => eventText(topic, { ids: [...ids] })).join("");
     this.changed.clear();
-    const text = events.join("");
     for (const response of this.streams.keys()) this.send(response, text);
   }
 

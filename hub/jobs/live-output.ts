@@ -4,6 +4,7 @@ import { StringDecoder } from "node:string_decoder";
 import { type Clock, every } from "../../shared/clock.ts";
 import { OUTPUT_CHANNELS, type OutputChannel } from "../../shared/protocol/commands.ts";
 import { MAX_OUTPUT_BYTES } from "../../shared/protocol/constants.ts";
+import { eventWriter, KEEP_ALIVE_COMMENT, KEEP_ALIVE_MS } from "../../shared/server-events.ts";
 import type { LiveEvents } from "../api/contract/jobs.ts";
 import { Refusal } from "../errors.ts";
 import type { Blobs } from "../store/blobs.ts";
@@ -15,8 +16,8 @@ const MAX_FOLLOWERS = 256;
 /** Each takes two of a link's 32 streams, and its commands need some for themselves. */
 const MAX_FOLLOWERS_PER_NODE = 8;
 const LOOK_AGAIN_MS = 200;
-// Well inside the minute after which nginx closes a quiet connection.
-const KEEP_ALIVE_MS = 15_000;
+
+const eventText = eventWriter<LiveEvents>();
 
 interface LiveDeps {
   store: Store;
@@ -62,7 +63,7 @@ export class LiveOutput {
     events.write(": following\n\n");
     void every(this.deps.clock, KEEP_ALIVE_MS, closed.signal, () => {
       if (!followed.mayRead(this.resultOf(followed))) events.destroy();
-      else if (events.writable && !events.writableNeedDrain) events.write(": keep-alive\n\n");
+      else if (events.writable && !events.writableNeedDrain) events.write(KEEP_ALIVE_COMMENT);
     });
     this.relay(followed, events, closed.signal).catch(() => events.destroy());
     return events;
@@ -74,8 +75,7 @@ export class LiveOutput {
 
   private async relay(followed: Followed, events: PassThrough, signal: AbortSignal): Promise<void> {
     async function send<Name extends keyof LiveEvents>(name: Name, data: LiveEvents[Name]): Promise<void> {
-      if (!events.write(`event: ${name}\ndata: ${JSON.stringify(data)}\n\n`))
-        await once(events, "drain", { signal });
+      if (!events.write(eventText(name, data))) await once(events, "drain", { signal });
     }
     await Promise.all(
       OUTPUT_CHANNELS.map(async (channel) => {

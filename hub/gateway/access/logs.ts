@@ -2,13 +2,16 @@ import { once } from "node:events";
 import { PassThrough, type Readable } from "node:stream";
 import { type Clock, every } from "../../../shared/clock.ts";
 import type { LogsStreamParams } from "../../../shared/protocol/access.ts";
+import { eventWriter, KEEP_ALIVE_COMMENT, KEEP_ALIVE_MS } from "../../../shared/server-events.ts";
 import type { LiveLogsQuery, LogEntry, LogEvents, LogsQuery } from "../../api/contract/remote-access.ts";
 import type { Page } from "../../api/contract/route.ts";
 import { Refusal } from "../../errors.ts";
 import { journalEntries } from "./journal-entries.ts";
-import { KEEP_ALIVE_MS, type Visit, type Visitor, type Visits } from "./visits.ts";
+import type { Visit, Visitor, Visits } from "./visits.ts";
 
 const READ_TIMEOUT_S = 50;
+
+const eventText = eventWriter<LogEvents>();
 
 /** Nodes' journals. The hub keeps nothing of them. */
 export class Logs {
@@ -47,7 +50,7 @@ export class Logs {
     const events = new PassThrough();
     events.write(": following\n\n");
     void every(this.deps.clock, KEEP_ALIVE_MS, signal, () => {
-      if (events.writable && !events.writableNeedDrain) events.write(": keep-alive\n\n");
+      if (events.writable && !events.writableNeedDrain) events.write(KEEP_ALIVE_COMMENT);
     });
 
     async function relay(): Promise<never> {
@@ -79,12 +82,4 @@ export class Logs {
     const visit = await this.deps.visits.begin(visitor, "logs", action, kernel ? { kernel } : { units });
     return { visit, filters: { units, kernel, priority } };
   }
-}
-
-function eventText<Name extends keyof LogEvents>(
-  name: Name,
-  data: LogEvents[Name],
-  id?: string | null,
-): string {
-  return `event: ${name}\ndata: ${JSON.stringify(data)}\n${id ? `id: ${id}\n` : ""}\n`;
 }

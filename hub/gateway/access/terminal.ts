@@ -4,6 +4,7 @@ import { type Clock, every } from "../../../shared/clock.ts";
 import type { TerminalStreamParams } from "../../../shared/protocol/access.ts";
 import { decodeFrames, encodeFrame, type TerminalFrame } from "../../../shared/protocol/terminal-frames.ts";
 import { TERMINAL_WINDOW_BYTES } from "../../../shared/protocol/terminal-limits.ts";
+import { KEEP_ALIVE_MS } from "../../../shared/server-events.ts";
 import {
   type TerminalEnd,
   type TerminalNotice,
@@ -11,7 +12,7 @@ import {
   TerminalRequest,
 } from "../../api/contract/remote-access.ts";
 import { Refusal } from "../../errors.ts";
-import { KEEP_ALIVE_MS, type Visit } from "./visits.ts";
+import type { Visit } from "./visits.ts";
 
 /** Joins a client's WebSocket to a node's terminal stream, each as fast as the other reads. */
 export class TerminalBridge {

@@ -14,9 +14,6 @@ const MAX_VISITS = 128;
 /** Of a link's 32 streams, the rest are for commands. */
 const MAX_VISITS_PER_NODE = 8;
 
-/** Well inside the minute after which nginx closes a quiet connection. */
-export const KEEP_ALIVE_MS = 15_000;
-
 type Kind = "logs" | "terminal";
 type Details = AuditEntry["details"];
 

@@ -1,13 +1,11 @@
 import { Readable } from "node:stream";
 import { aborted, type Clock, every, timestamp } from "../../../shared/clock.ts";
 import { messageOf } from "../../../shared/errors.ts";
+import { eventWriter, KEEP_ALIVE_COMMENT, KEEP_ALIVE_MS } from "../../../shared/server-events.ts";
 import type { PinEvents, PinName } from "../../api/contract/gpio.ts";
 import type { Exchange } from "./exchange.ts";
 
-const KEEP_ALIVE_MS = 15_000;
-
-const eventOf = <Name extends keyof PinEvents>(name: Name, data: PinEvents[Name]): string =>
-  `event: ${name}\ndata: ${JSON.stringify(data)}\n\n`;
+const eventText = eventWriter<PinEvents>();
 
 /** A watch as server-sent events. It takes an edge from the agent only when its reader wants one. */
 export async function edgeEvents(
@@ -26,17 +24,17 @@ export async function edgeEvents(
       const { value, monotonic_us, missed } = await exchange.next("edge", "The watch has ended.");
       isWaiting = false;
       const edge = value ? "rising" : "falling";
-      events.push(eventOf("edge", { ...pin, edge, value, time: timestamp(clock), monotonic_us, missed }));
+      events.push(eventText("edge", { ...pin, edge, value, time: timestamp(clock), monotonic_us, missed }));
     } catch (error) {
-      events.push(eventOf("end", { message: messageOf(signal.reason ?? error) }));
+      events.push(eventText("end", { message: messageOf(signal.reason ?? error) }));
       events.push(null);
     }
   }
 
   const events = new Readable({ read: () => void (isWaiting || pushNext()) });
-  events.push(eventOf("watching", { ...pin, method, value }));
+  events.push(eventText("watching", { ...pin, method, value }));
   void every(clock, KEEP_ALIVE_MS, signal, () => {
-    if (events.readableLength === 0 && !exchange.stream.destroyed) events.push(": keep-alive\n\n");
+    if (events.readableLength === 0 && !exchange.stream.destroyed) events.push(KEEP_ALIVE_COMMENT);
   });
   return events;
 }
