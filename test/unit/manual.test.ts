@@ -1,0 +1,41 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import { CHECKOUT } from "../support/programs.ts";
+
+const MANUAL = readdirSync(join(CHECKOUT, "docs"))
+  .filter((name) => name.endsWith(".md"))
+  .map((name) => `docs/${name}`);
+
+const proseOf = (page: string): string =>
+  readFileSync(join(CHECKOUT, page), "utf8").replace(/^ *```.*?^ *```/gms, "");
+
+/** Those that stay within the project, with their paths from its root. */
+function linksIn(page: string): { path: string; anchor?: string }[] {
+  return [...proseOf(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].map(([, path, anchor]) => ({
+    path: path ? join(dirname(page), path) : page,
+    anchor,
+  }));
+}
+
+/** As GitHub makes them from the headings. */
+function anchorsIn(page: string): string[] {
+  return [...proseOf(page).matchAll(/^#+ (.*)/gm)].map(([, heading = ""]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
+  );
+}
+
+test.each(["README.md", ...MANUAL])("every link in %s leads somewhere", (page) => {
+  const broken = linksIn(page).filter(
+    ({ path, anchor }) => !existsSync(join(CHECKOUT, path)) || (anchor && !anchorsIn(path).includes(anchor)),
+  );
+  expect(broken).toEqual([]);
+});
+
+test("the README lists every page of the manual", () => {
+  const listed = linksIn("README.md").map(({ path }) => path);
+  expect(MANUAL.filter((page) => !listed.includes(page))).toEqual([]);
+});
