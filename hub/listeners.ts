@@ -16,7 +16,13 @@ import type { ServerSettings } from "./settings.ts";
 const BACKLOG = 4096;
 /** On each port, from their first packet on. An agent's stops counting when it asks for its link. */
 export const MAX_HTTP_CONNECTIONS = 4096;
-const TIMEOUTS = { headersTimeout: 30_000, requestTimeout: 120_000, keepAliveTimeout: 65_000 };
+const TIMEOUTS = {
+  headersTimeout: 30_000,
+  requestTimeout: 120_000,
+  keepAliveTimeout: 65_000,
+  // By default Node looks for overdue requests only every 30 s.
+  connectionsCheckingInterval: 5000,
+};
 
 interface ListenerDeps {
   onRequest: RequestListener;

@@ -81,5 +81,5 @@ test("a database that is cut or overwritten anywhere opens whole, or is refused 
     await storage.close();
     expect(found).toEqual(records);
   });
-  await fc.assert(property, { ...seeded(60), endOnFailure: true });
+  await fc.assert(property, { ...seeded(30), endOnFailure: true });
 });

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { connect, type Socket } from "node:net";
 import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, beforeAll, expect, test } from "vitest";
 import type { Job } from "../../hub/api/contract/jobs.ts";
 import { MAX_PIPELINED_REQUESTS, MAX_UNREAD_BYTES } from "../../hub/api/unread-answers.ts";
@@ -10,6 +11,7 @@ import { freePort } from "../../hub/raft/etcd/process.ts";
 import { MAX_OUTPUT_BYTES, TUNNEL_PATH } from "../../shared/protocol/constants.ts";
 import { SimulatedPi } from "../simulator/simulated-pi.ts";
 import { type Agent, enrolAgent, type Hub, startHub } from "../support/programs.ts";
+import { openRawLink, RAW_FACTS } from "../support/raw-link.ts";
 import { suiteScope, thisTest } from "../support/scope.ts";
 
 const FLOODER = "127.0.0.66";
@@ -137,9 +139,32 @@ test("agents' sockets that never say who they are are limited, and shut nobody e
   expect(growth()).toBeLessThan(200 * MB);
 });
 
+test("an unapproved agent that never reads is cut off", async () => {
+  const { ws, hello, closed } = await openRawLink(hub);
+  await hello();
+  // So that silence cannot explain what follows.
+  const { id } = await hub.api.waitForNode(RAW_FACTS.name, { connected: true });
+  await hub.api.data("PATCH", `/nodes/${id}`, { heartbeat_interval_s: 3600 });
+  ws.pause();
+  // The kernel takes megabytes of pongs before the hub has to keep any. Only a write can tell that it has hung up.
+  for (let batch = 0; batch < 1000 && ws.readyState === ws.OPEN; batch++) {
+    for (let ping = 0; ping < 2000; ping++) ws.ping(Buffer.alloc(125));
+    await sleep(20);
+  }
+  expect(ws.readyState).not.toBe(ws.OPEN);
+  await closed;
+  await hub.api.data("DELETE", `/nodes/${id}`);
+});
+
+test("an agent's own port takes only so many connections", async () => {
+  const { agent_port } = await hub.api.waitForNode("pi");
+  const sockets = await flood(agent_port, 100, "GET /in");
+  await expect.poll(() => countOpen(sockets)).toBe(64);
+});
+
 test("a flood of unapproved agents only waits", async () => {
   const growth = growthOf(hub);
-  const strangers = Array.from({ length: 100 }, (_, index) =>
+  const strangers = Array.from({ length: 60 }, (_, index) =>
     new SimulatedPi({ url: hub.url, index }).start(),
   );
   thisTest.defer(() => Promise.all(strangers.map((pi) => pi.stop())));

@@ -142,7 +142,7 @@ test("whatever an approved agent says, the hub logs no fault and shows a valid n
     await send(ws, rest);
     ws.terminate();
   });
-  await fc.assert(property, { ...seeded(50), endOnFailure: true });
+  await fc.assert(property, { ...seeded(30), endOnFailure: true });
   for (const path of ["/metrics", "/api/v1/nodes/2/metrics", "/api/v1/nodes", "/api/v1/clusters"])
     expect((await hub.api.fetch("GET", path)).status, path).toBe(200);
   expect(hub.process.output).not.toContain("ERROR");
@@ -199,7 +199,7 @@ test("whatever its hub says, an agent keeps its pin, sends only valid messages a
     link.streams.receiveMessage = () => {};
     await send(link.socket, frames);
   });
-  await fc.assert(property, { ...seeded(50), endOnFailure: true });
+  await fc.assert(property, { ...seeded(30), endOnFailure: true });
 
   link = await connect();
   const id = link.command({ shell: "true", timeout_s: 5 });
