@@ -19,6 +19,8 @@ import { Mirror } from "./mirror.ts";
 
 const START_WITHIN_MS = 30_000;
 const ALIGN_EVERY_MS = 2000;
+/** A transfer that another has undone never answers, and a handover waits for it. */
+const TRANSFER_WITHIN_MS = 400;
 const UPKEEP_EVERY_MS = 5 * 60_000;
 
 export interface SeatDeps {
@@ -123,7 +125,11 @@ export class Seat {
     const { etcd_id } = this.membership;
     if (!member || member.etcd_id === etcd_id || !this.election.isHealthy(member.node_id)) return;
     if ((await this.client.call("maintenance/status", {})).leader === etcd_id)
-      await this.client.call("maintenance/transfer-leadership", { targetID: member.etcd_id });
+      await this.client.call(
+        "maintenance/transfer-leadership",
+        { targetID: member.etcd_id },
+        TRANSFER_WITHIN_MS,
+      );
   }
 
   stopTakingPart(): void {
