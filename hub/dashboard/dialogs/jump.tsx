@@ -30,8 +30,9 @@ export function JumpDialog({ onClose }: Closable): VNode {
   const [cursor, setCursor] = useState(0);
   const query = { q: q.trim(), sort: "name", limit: 8 };
   const found = useList<Node>("/nodes", query).value?.data;
+  // By the start of a word, or one letter would match most of them.
   const pages = SECTIONS.flatMap((section) => pagesFor(user, section)).filter(
-    ({ label }) => query.q && label.toLowerCase().includes(query.q.toLowerCase()),
+    ({ label }) => query.q && ` ${label}`.toLowerCase().includes(` ${query.q.toLowerCase()}`),
   );
   const choicesWith = (nodes: Node[]): Choice[] => [
     ...nodes.map((node) => ({ path: `/nodes/${node.id}`, label: node.name, node })),
