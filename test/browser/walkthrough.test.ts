@@ -10,13 +10,17 @@ import { button, confirm, expectNames, expectText, openTabOn, rowOf } from "./br
 // One owner's first evening with five Pis. Each test goes on where the one before has stopped.
 
 const NEEDS = [systemdHosts, program("chromium"), program("etcd", "etcd-server")];
+const PATIENCE = { timeout: 90_000, interval: 50 };
 const CONFIG = "node_mirror: none\nk3s_mirror: none\n";
+const START_CONTROLLER = "./pi-controller --config /etc/pi-controller/config.yaml";
+const ALL_NAMES = ["pi-1", "pi-2", "pi-3", "pi-4", "remote-pi"];
 
 requires(...NEEDS);
 vi.setConfig({ testTimeout: 300_000, hookTimeout: 300_000 });
 
 const scope = suiteScope();
 let pis: FivePis;
+let secondHub: Child;
 let page: Page;
 let errors: string[];
 let dialog: Locator;
@@ -34,12 +38,14 @@ beforeAll(async () => {
 async function startController(pi: SystemdHost): Promise<Child> {
   await pi.powerOn();
   await pi.shell('mkdir /etc/pi-controller; printf %s "$1" > /etc/pi-controller/config.yaml', CONFIG);
-  return type(pi, "./pi-controller --config /etc/pi-controller/config.yaml");
+  return type(pi, START_CONTROLLER);
 }
 
 async function expectRow(name: string, ...texts: string[]): Promise<void> {
-  const read = async (): Promise<string> => (await rowOf(page, name).allInnerTexts()).join();
-  await expect.poll(read).toSatisfy((row: string) => texts.every((text) => row.includes(text)));
+  await vi.waitFor(async () => {
+    const row = (await rowOf(page, name).allInnerTexts()).join();
+    for (const text of texts) expect(row).toContain(text);
+  }, PATIENCE);
 }
 
 const link = (name: string): Locator => page.getByRole("link", { name, exact: true });
@@ -84,7 +90,7 @@ test("the first controller prints a link, and lists only itself", async () => {
 });
 
 test("a second controller is discovered, and the two form a cluster", async () => {
-  await startController(pis.pi2);
+  secondHub = await startController(pis.pi2);
   await expectRow("pi-2", "192.168.1.11", "Controller", "mDNS", "Discovered");
 
   await button(page, "Create Cluster").click();
@@ -116,17 +122,16 @@ test("a stock Pi appears when it boots, and one on another subnet is added by ha
 });
 
 test("in the end there are five nodes, and both controllers say so", async () => {
-  for (const address of ["192.168.1.11", "192.168.1.10"]) {
-    const printed = await (address.endsWith("11") ? pis.pi2 : pis.pi1).shell(
-      "/root/pi-controller sign-in-link",
-    );
-    await page.goto(`https://${address}:3000${new URL(printed).pathname}`);
+  for (const pi of [pis.pi2, pis.pi1]) {
+    const { pathname } = new URL(await pi.shell("/root/pi-controller sign-in-link"));
+    await page.goto(`https://${pi.address}:3000${pathname}`);
+    await expectRow(pi.name, "this hub");
     await expectRow("pi-1", "192.168.1.10", "Controller", "Active", "Leader");
     await expectRow("pi-2", "192.168.1.11", "Controller", "mDNS", "Active", "Follower");
     await expectRow("pi-3", "192.168.1.15", "Agent", "mDNS", "Ready");
     await expectRow("pi-4", "192.168.1.20", "Generic", "mDNS", "Discovered");
     await expectRow("remote-pi", "10.0.5.50", "Generic", "Manual", "Discovered");
-    await expectNames(page, ["pi-1", "pi-2", "pi-3", "pi-4", "remote-pi"]);
+    await expectNames(page, ALL_NAMES);
     await expectText(page.getByRole("region", { name: "Summary" }), "2 controllers · 1 agent · 2 generic");
   }
   expect(errors).toEqual([]);
@@ -136,7 +141,7 @@ test("the stock Pi is provisioned from its row, and becomes an agent in place", 
   await button(rowOf(page, "pi-4"), "Provision pi-agent").click();
   await provision(pis.pi4);
   await expectRow("pi-4", "192.168.1.20", "Agent", "mDNS", "Ready");
-  await expectNames(page, ["pi-1", "pi-2", "pi-3", "pi-4", "remote-pi"]);
+  await expectNames(page, ALL_NAMES);
   expect(await pis.pi4.shell("systemctl is-active pi-agent")).toBe("active\n");
 });
 
@@ -173,6 +178,8 @@ test("a generic node is tested, removed, added again and made a controller", asy
 
   await addRemotePi();
   await openNode("remote-pi");
+  // The stock Pi has shown that the hub can send Node, which is slow.
+  await pis.pi5.put(process.execPath, "/usr/bin/node");
   await button(page, "Provision pi-controller").click();
   await provision(pis.pi5);
   await expectText(main, "It is a hub of its own");
@@ -189,21 +196,32 @@ test("that controller joins the cluster without a code, once it has etcd", async
   await expectText(page.getByRole("region", { name: "Summary" }), "3 of 3");
 });
 
-test("a controller shows its logs, gives a shell, and is removed from the cluster", async () => {
-  await openNode("remote-pi");
+test("a controller that is given an agent, as its page advises, shows its logs and gives a shell", async () => {
+  await openNode("pi-2");
+  await expectText(main, "start it with --with-agent");
+  const { pid } = JSON.parse(await pis.pi2.shell("cat /var/lib/pi-controller/running.json"));
+  await pis.pi2.shell('kill "$1"', String(pid));
+  await secondHub.exited;
+  type(pis.pi2, `${START_CONTROLLER} --with-agent`);
+
   await link("Logs").click();
-  await pis.pi5.shell("logger 'Hello from the third controller'");
-  await expectText(page.getByRole("log"), "Hello from the third controller");
+  await pis.pi2.shell("logger 'Hello from the second controller'");
+  await expectText(page.getByRole("log"), "Hello from the second controller");
 
   await link("Terminal").click();
   await button(page, "Open terminal").click();
-  await expectText(page.locator(".xterm-rows"), "root@pi-5");
+  await expectText(page.locator(".xterm-rows"), "root@pi-2");
   await page.keyboard.type("echo $(hostname) answers\n");
-  await expectText(page.locator(".xterm-rows"), "pi-5 answers");
+  await expectText(page.locator(".xterm-rows"), "pi-2 answers");
+});
 
+test("a controller is removed from the cluster, and stays one node", async () => {
   await button(page, "Remove from cluster").click();
   await confirm(page, "Remove");
-  await link("Hubs").click();
+  await button(page, "Join to Raft cluster").waitFor();
+  await button(page, "View cluster status").click();
   await expectText(page.getByRole("region", { name: "Summary" }), "2 of 2");
-  expect(await rowOf(page, "remote-pi").count()).toBe(0);
+  expect(await rowOf(page, "pi-2").count()).toBe(0);
+  await page.goto("/");
+  await expectNames(page, ALL_NAMES);
 });

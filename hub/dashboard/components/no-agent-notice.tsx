@@ -34,8 +34,8 @@ function Advice({ node }: { node: Node }): VNode {
   return (
     <>
       <strong>This hub runs without an agent.</strong> For its readings, logs and terminal, start it with{" "}
-      <code>--with-agent</code>. Or stop it and run <code>sudo pi-controller install</code>, which makes
-      services of both.
+      <code>--with-agent</code>. If it is installed as a service, run <code>sudo pi-controller install</code>{" "}
+      again.
     </>
   );
 }
