@@ -49,9 +49,11 @@ async function expectRow(name: string, ...texts: string[]): Promise<void> {
 }
 
 const link = (name: string): Locator => page.getByRole("link", { name, exact: true });
+const showNodes = (): Promise<void> =>
+  page.getByRole("banner").getByRole("link", { name: "Nodes", exact: true }).click();
 
 async function openNode(name: string): Promise<void> {
-  await page.goto("/");
+  await showNodes();
   await page.getByRole("table", { name: "Nodes" }).getByRole("link", { name, exact: true }).click();
   await page.getByRole("heading", { name, exact: true }).waitFor();
 }
@@ -162,8 +164,9 @@ test("an agent is configured, asked for its pins, and assigned to a Kubernetes c
   await confirm(page, "Assign");
   await page.getByRole("heading", { name: "edge", exact: true }).waitFor();
   await expectText(main, "k3s-mirror");
-  await page.goto("/");
+  await showNodes();
   await expectRow("pi-4", "edge");
+  await expectText(page.getByRole("region", { name: "Fleet health" }), "Cluster edge has a failed step");
 });
 
 test("a generic node is tested, removed, added again and made a controller", async () => {
@@ -222,6 +225,6 @@ test("a controller is removed from the cluster, and stays one node", async () =>
   await button(page, "View cluster status").click();
   await expectText(page.getByRole("region", { name: "Summary" }), "2 of 2");
   expect(await rowOf(page, "pi-2").count()).toBe(0);
-  await page.goto("/");
+  await showNodes();
   await expectNames(page, ALL_NAMES);
 });

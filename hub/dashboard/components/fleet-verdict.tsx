@@ -39,6 +39,10 @@ function nodeProblems({ by_status, by_warning, with_warnings }: NodeCounts): Pro
   return problems.filter(({ count }) => count !== 0);
 }
 
+/** A cluster that fails before it was ever ready is still bootstrapping, and not degraded. */
+const isTroubled = ({ status }: Cluster): boolean =>
+  status.phase === "Degraded" || status.conditions.some(({ reason }) => reason === "Error");
+
 function otherProblems(hubs: RaftMember[], clusters: Cluster[], methods: MethodHealth[]): Problem[] {
   const failing = new Set(methods.filter((row) => row.enabled && row.last_error).map(({ method }) => method));
   return [
@@ -47,10 +51,10 @@ function otherProblems(hubs: RaftMember[], clusters: Cluster[], methods: MethodH
       .map(({ name }): Problem => ({ label: `Hub ${name} is down`, href: "/hubs", tone: "bad" })),
     // The default cluster is degraded just when a Pi is not ready, which is said already.
     ...clusters
-      .filter((cluster) => !isDefault(cluster) && cluster.status.phase === "Degraded")
+      .filter((cluster) => !isDefault(cluster) && isTroubled(cluster))
       .map(
-        ({ id, name }): Problem => ({
-          label: `Cluster ${name} is degraded`,
+        ({ id, name, status }): Problem => ({
+          label: `Cluster ${name} ${status.phase === "Degraded" ? "is degraded" : "has a failed step"}`,
           href: `/clusters/${id}`,
           tone: "warn",
         }),
