@@ -12,6 +12,7 @@ const POWER_REMEDY =
   "Use the official power supply and a short, thick cable, and give USB drives their own power.";
 const THROTTLE_REMEDY =
   "If it also has undervoltage, mend that first. Otherwise give it a heatsink or a fan.";
+const NO_VCGENCMD = "Only `vcgencmd` can vouch for the whole boot. It is absent, or did not answer.";
 const NOT_HEARD = "No agent is reporting.";
 
 /** A warning that the agent's readings settle without a threshold. */
@@ -43,7 +44,7 @@ const CONDITIONS: Condition[] = [
     warning: () =>
       `Its supply voltage has been too low since it booted. ${POWER_REMEDY} A reboot clears this.`,
     fine: "The voltage has never dipped.",
-    whyUnknown: "The agent has seen no dip, but only `vcgencmd` can vouch for the whole boot.",
+    whyUnknown: NO_VCGENCMD,
   },
   {
     code: "throttled",
@@ -60,7 +61,7 @@ const CONDITIONS: Condition[] = [
     warning: () =>
       `The firmware has slowed its CPU down since it booted. ${THROTTLE_REMEDY} A reboot clears this.`,
     fine: "It has never been slowed down.",
-    whyUnknown: "The agent has seen none, but only `vcgencmd` can vouch for the whole boot.",
+    whyUnknown: NO_VCGENCMD,
   },
   {
     code: "filesystem_read_only",

@@ -65,7 +65,11 @@ test("the command line manages notifiers, rules and off-hours", async () => {
 
   const rule = { id: 1, code: "overheating", tag: "shed", enabled: true, delay_s: 0, threshold: 70 };
   expect(await json("alerts rules set overheating --tag shed --delay 0 --threshold 70")).toEqual(rule);
-  expect((await hub.cli("alerts", "rules")).stdout).toMatch(/overheating +shed +on +none +70 °C/);
+  expect(await hub.cli(..."alerts rules set overheating --tag shed --delay 5m".split(" "))).toMatchObject({
+    stdout: expect.stringMatching(/overheating +shed +on +5m +70 °C/),
+    stderr: expect.stringContaining('No node has the tag "shed"'),
+  });
+  expect((await hub.cli("alerts", "rules")).stdout).toMatch(/overheating +shed +on +5m +70 °C/);
   expect(await json("alerts rules remove 1")).toEqual({ id: 1 });
   const hours = await json("alerts off-hours add class 17:00 7:30 --days Sat-Mon,wed --boot 10m");
   expect(hours).toMatchObject({

@@ -27,6 +27,7 @@ const codesOf = async (name: string): Promise<string[]> =>
 const outagesOf = (id: number): Promise<Outage[]> => hub.api.list(`/nodes/${id}/outages`);
 
 test("a dip in the supply reaches a webhook, and explains the crash that follows", async () => {
+  expect((await hub.cli("nodes", "--warnings")).stderr).toBe("None has a warning.\n");
   const webhook = await startHttpReceiver();
   await hub.api.data("POST", "/notifiers", { kind: "webhook", url: webhook.url });
   await hub.api.data("PUT", "/alerts/rules", { code: "*", enabled: false });

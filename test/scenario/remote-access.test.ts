@@ -1,4 +1,5 @@
 import { readFileSync, writeFileSync } from "node:fs";
+import { userInfo } from "node:os";
 import { join } from "node:path";
 import { text as readText } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
@@ -181,7 +182,8 @@ describe("a reader that stalls holds back its writer, and no heartbeat", () => {
 describe("pi-controller ssh", () => {
   test("runs piped input to its end, and exits as the shell did", async () => {
     const input = "echo sum-$((40+2))\n(exit 3)";
-    const { code, stdout } = await runCli(["ssh", "porch", "--data-dir", hub.dataDir], { input });
+    const login = `${userInfo().username}@porch`;
+    const { code, stdout } = await runCli(["ssh", login, "--data-dir", hub.dataDir], { input });
     expect(stdout).toContain("sum-42");
     expect(code).toBe(3);
   });

@@ -5,6 +5,7 @@ import { idOf, secondsOrNone } from "../arguments.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
 import { duration, ifKnown } from "../terminal/format.ts";
 import type { Columns } from "../terminal/output.ts";
+import { noteUnusedTag } from "../unused-tag.ts";
 
 interface SetOptions {
   tag?: string;
@@ -30,7 +31,8 @@ export function addAlertRules(alerts: Command): void {
   }).action(withHub(list));
   defineCommand(rules, {
     usage: "set <CODE>",
-    summary: "Set the rule for offline, a warning's code, or '*'. It replaces that of the same code and tag",
+    summary:
+      "Set the rule for offline, a warning's code, or '*'. A delay or threshold that it had stays unless given",
     examples: [
       "alerts rules set offline --tag garden --delay 10m",
       "alerts rules set overheating --threshold 70",
@@ -60,10 +62,14 @@ async function list({ hub, out }: Invocation<unknown>): Promise<void> {
 
 async function set({ hub, out, options, args }: Invocation<SetOptions>): Promise<void> {
   const { tag, delay, threshold, off } = options;
-  const rule = await hub.call("PUT /alerts/rules", {
-    body: { code: args[0] ?? "", tag, delay_s: delay, threshold, enabled: !off },
-  });
+  const code = args[0] ?? "";
+  const earlier = (await hub.list("GET /alerts/rules", {})).find(
+    (rule) => rule.id !== null && rule.code === code && rule.tag === (tag ?? null),
+  );
+  const values = { delay_s: delay ?? earlier?.delay_s, threshold: threshold ?? earlier?.threshold };
+  const rule = await hub.call("PUT /alerts/rules", { body: { code, tag, ...values, enabled: !off } });
   out.result(rule, () => out.table([rule], COLUMNS));
+  if (tag) await noteUnusedTag({ hub, out }, tag);
 }
 
 async function remove({ hub, out, args }: Invocation<unknown>): Promise<void> {

@@ -116,7 +116,11 @@ async function list({ hub, out, options }: Invocation<Options>): Promise<void> {
     order: options.reverse ? "desc" : undefined,
   };
   const nodes = await hub.list("GET /nodes", { query });
-  out.list(nodes, COLUMNS, 'No node matches. Drop a filter, or add a Pi with "pi-controller token".');
+  const whenEmpty =
+    options.warnings || warning
+      ? `None has ${warning ? `the warning ${warning}` : "a warning"}.`
+      : 'No node matches. Drop a filter, or add a Pi with "pi-controller token".';
+  out.list(nodes, COLUMNS, whenEmpty);
   if (!out.wantsJson && nodes.some(awaitsApproval))
     out.note('Let a waiting Pi in with "pi-controller approve NAME".');
 }

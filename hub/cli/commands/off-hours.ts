@@ -5,6 +5,7 @@ import { choice, idOf, secondsOrNone, several } from "../arguments.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
 import { duration } from "../terminal/format.ts";
 import type { Columns } from "../terminal/output.ts";
+import { noteUnusedTag } from "../unused-tag.ts";
 
 interface AddOptions {
   days?: Weekday[];
@@ -72,6 +73,7 @@ async function add({ hub, out, options, args }: Invocation<AddOptions>): Promise
     body: { tag, from, to, days: options.days, time_zone: options.timeZone, boot_s: options.boot },
   });
   out.result(hours, () => out.table([hours], COLUMNS));
+  await noteUnusedTag({ hub, out }, tag);
 }
 
 async function remove({ hub, out, args }: Invocation<unknown>): Promise<void> {

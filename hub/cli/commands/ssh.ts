@@ -4,11 +4,13 @@ import { defineCommand, type Invocation, withHub } from "../define.ts";
 import { findNode } from "../find-nodes.ts";
 import { attachTerminal, terminalSize } from "../terminal/attach.ts";
 
+const USER_AT_NODE = /^([^@]+)@(.+)$/;
+
 export function addSsh(program: Command): void {
   defineCommand(program, {
     usage: "ssh <NODE>",
     summary: "Open a shell on a node, through its agent",
-    examples: ["ssh porch", "ssh porch --user pi"],
+    examples: ["ssh porch", "ssh pi@porch"],
   })
     .option("-l, --user <USER>", "log in as this user of the node, not as root")
     .addHelpText("after", "\nIt exits with the shell's code. To leave a shell that hangs, type Enter ~ .")
@@ -17,8 +19,9 @@ export function addSsh(program: Command): void {
 
 async function ssh({ hub, out, options, args }: Invocation<{ user?: string }>): Promise<void> {
   if (out.wantsJson) throw new UsageError('A terminal has no JSON. Use "pi-controller run --json".');
-  const { id } = await findNode(hub, args[0]);
-  const query = { ...terminalSize(), user: options.user };
+  const [, user = options.user, node = args[0]] = (!options.user && USER_AT_NODE.exec(args[0] ?? "")) || [];
+  const { id } = await findNode(hub, node);
+  const query = { ...terminalSize(), user };
   const end = await attachTerminal(
     await hub.openSocket("GET /nodes/:id/terminal", { params: { id }, query }),
   );

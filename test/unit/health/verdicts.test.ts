@@ -63,6 +63,11 @@ test("what is not measured is unknown, and so is everything while nothing is hea
       state === "unknown" ? [] : `${code} ${state}`,
     );
   expect(known(null)).toEqual([]);
+  expect(
+    checksFrom([], vitals({ health: {} }))
+      .map(({ message }) => message)
+      .join(),
+  ).not.toContain("has seen");
   expect(known(vitals({ health: null }))).toEqual(["clock_skew ok"]);
   expect(known(vitals({ health: { throttled: true, failed_units: [], card_written_bytes: 0 } }))).toEqual([
     "throttled warning",
