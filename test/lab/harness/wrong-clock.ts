@@ -30,15 +30,33 @@ export function steppableClock(scope?: Scope): {
   wrap(argv: string[]): string[];
   setYearsOff(years: number): void;
 } {
+  const { variables, set } = offsetFile(scope);
+  return {
+    wrap: (argv) => [...PRELOAD, ...variables, ...argv],
+    setYearsOff: (years) => set(`${years < 0 ? "" : "+"}${years}y`),
+  };
+}
+
+/** Time that passes at once, for timers too. A sleeping program notices when something next wakes it. */
+export function skippableTime(): { wrap(argv: string[]): string[]; skip(seconds: number): void } {
+  const { variables, set } = offsetFile();
+  let skippedS = 0;
+  return {
+    wrap: (argv) => ["env", LIBRARY, "FAKETIME_DONT_FAKE_MONOTONIC=0", ...variables, ...argv],
+    skip(seconds) {
+      skippedS += seconds;
+      set(`+${skippedS}`);
+    },
+  };
+}
+
+function offsetFile(scope?: Scope): { variables: string[]; set(offset: string): void } {
   const path = join(scratchDir(scope), "offset");
-  const setYearsOff = (years: number): void => {
+  const set = (offset: string): void => {
     // The library reads the file at every call, so it must never find half of it.
-    writeFileSync(`${path}.new`, `${years < 0 ? "" : "+"}${years}y\n`);
+    writeFileSync(`${path}.new`, `${offset}\n`);
     renameSync(`${path}.new`, path);
   };
-  setYearsOff(0);
-  return {
-    wrap: (argv) => [...PRELOAD, `FAKETIME_TIMESTAMP_FILE=${path}`, "FAKETIME_NO_CACHE=1", ...argv],
-    setYearsOff,
-  };
+  set("+0");
+  return { variables: [`FAKETIME_TIMESTAMP_FILE=${path}`, "FAKETIME_NO_CACHE=1"], set };
 }
