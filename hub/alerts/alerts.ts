@@ -74,8 +74,9 @@ export class Alerts {
     const { store, clock } = this.deps;
     let timers = noTimers();
     while (!signal.aborted) {
-      const nodes = this.observe();
+      const fleet = store.all(nodeRecords);
       const open = store.all(openIncidents);
+      const nodes = this.observe(fleet, new Set(open.flatMap(({ affected_ids }) => affected_ids)));
       const planned = plan({ nodes, open, timers, monotonicMs: clock.monotonic(), wallMs: clock.now() });
       timers = planned.timers;
       // What cannot be written is planned again in the next round.
@@ -85,23 +86,26 @@ export class Alerts {
       ];
       const failure = (await Promise.allSettled(writes)).find((write) => write.status === "rejected");
       if (failure) this.warn(failure.reason);
-      await clock.sleep(Math.max(ROUND_MS, nodes.size * ROUND_MS_PER_NODE), signal);
+      await clock.sleep(Math.max(ROUND_MS, fleet.length * ROUND_MS_PER_NODE), signal);
     }
   }
 
-  private observe(): Map<number, Observation> {
+  /** Leaves out the many that are well and in no incident, since nothing would be planned for them. */
+  private observe(fleet: NodeRecord[], inIncidents: ReadonlySet<number>): Map<number, Observation> {
     const { store, liveness, views } = this.deps;
     const settingsFor = compileRules(store.all(alertRules));
     const isExcused = this.excuses();
     const nodes = new Map<number, Observation>();
-    for (const node of store.all(nodeRecords)) {
+    for (const node of fleet) {
       if (!isManaged(node) || node.maintenance) continue;
       const presence = liveness.presenceOf(node.id);
       const settings = settingsFor(node.tags);
+      const warnings = views.warningsOf(node, settings);
+      if (presence?.connected && warnings.length === 0 && !inIncidents.has(node.id)) continue;
       nodes.set(node.id, {
         connected: presence?.connected ?? false,
         metrics: presence?.metrics ?? null,
-        warnings: views.warningsOf(node, settings),
+        warnings,
         excused: isExcused(node),
         settings,
       });

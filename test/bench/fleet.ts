@@ -11,7 +11,8 @@ import type { Lab } from "../lab/harness/lab.ts";
 import type { Child } from "../support/child.ts";
 import { type Agent, type Hub, type HubOptions, startAgent, startHub } from "../support/programs.ts";
 
-const FLEET_PATIENCE_MS = 240_000;
+const PATIENCE_MS = 120_000;
+const PATIENCE_PER_PI_MS = 30;
 
 export interface LabHub extends Hub {
   host: Host;
@@ -41,7 +42,7 @@ export async function allConnected(simulator: Child, count: number): Promise<voi
   const from = simulator.stdout.length;
   const line = `${count} of ${count} simulated Pis connected, ${count} approved`;
   const isSaid = (): true | null => simulator.stdout.includes(line, from) || null;
-  await simulator.waitUntil(`${count} Pis to connect`, isSaid, FLEET_PATIENCE_MS);
+  await simulator.waitUntil(`${count} Pis to connect`, isSaid, PATIENCE_MS + PATIENCE_PER_PI_MS * count);
 }
 
 /** Resolves once every result is stored. */

@@ -14,10 +14,14 @@ export interface HubCosts extends Costs {
   outages: Row[];
 }
 
+export interface BareCosts extends Costs {
+  pingS: number;
+}
+
 export interface Measured {
   size: number;
   hub: HubCosts;
-  bare: Costs;
+  bare: BareCosts;
 }
 
 const COSTS: { key: keyof Costs; measure: string; unit: string; times?: number }[] = [
@@ -43,6 +47,12 @@ export function scaleRows(measured: readonly Measured[]): Row[] {
       baseline: { name: "bare `ws`", value: bare[key] },
       target: times === undefined ? undefined : { times },
     })),
+    {
+      measure: "That command, beside a WebSocket ping to all",
+      value: hub.roundTripS,
+      unit: "s",
+      baseline: { name: "bare `ws`", value: bare.pingS },
+    },
     {
       measure: "False `not_ready`, at all sizes",
       value: measured.reduce((sum, each) => sum + each.hub.falseOutages, 0),

@@ -16,7 +16,7 @@ import { addHub, allConnected, type LabHub, openReader, runOnAll } from "./fleet
 import { outageRows } from "./outage.ts";
 import type { Plan } from "./plan.ts";
 import { note, withScope } from "./run-scope.ts";
-import { type Costs, type HubCosts, type Measured, scaleRows } from "./scale-rows.ts";
+import { type BareCosts, type Costs, type HubCosts, type Measured, scaleRows } from "./scale-rows.ts";
 import { formatNumber, median, percentile, type Row } from "./table.ts";
 import { cpuSeconds, meter, rssMb, stopwatch } from "./usage.ts";
 
@@ -75,7 +75,7 @@ async function measureHub(plan: Plan, size: number, scope: Scope): Promise<HubCo
   return { ...costs, ...extra, falseOutages: falseOutages.length };
 }
 
-async function measureBare(plan: Plan, size: number, scope: Scope): Promise<Costs> {
+async function measureBare(plan: Plan, size: number, scope: Scope): Promise<BareCosts> {
   const lab = await Lab.create(scope);
   const [on, fleet] = await Promise.all([lab.addHost("bare"), createFleet()]);
   const credentials = join(scratchDir(scope), "credentials.json");
@@ -91,23 +91,26 @@ async function measureBare(plan: Plan, size: number, scope: Scope): Promise<Cost
     await child.waitForOutput(/listening/);
     return child;
   };
+  const ask = async (path: string): Promise<void> => {
+    const socket = connectTls({ socket: await on.connect(on.address, BARE_PORT), rejectUnauthorized: false });
+    const signal = AbortSignal.timeout(120_000);
+    const [response] = await once(
+      request({ path, createConnection: () => socket, signal }).end(),
+      "response",
+    );
+    if (Number(await text(response)) !== size) throw new Error("The bare server has lost some sockets.");
+  };
   const subject: Subject = {
     name: "bare server",
     process: await start(),
     url: `https://${on.address}:${BARE_PORT}`,
     token: fleet.token,
-    async askAll() {
-      const socket = connectTls({
-        socket: await on.connect(on.address, BARE_PORT),
-        rejectUnauthorized: false,
-      });
-      const signal = AbortSignal.timeout(120_000);
-      const [response] = await once(request({ createConnection: () => socket, signal }).end(), "response");
-      if (Number(await text(response)) !== size) throw new Error("The bare server has lost some sockets.");
-    },
+    askAll: () => ask("/command"),
     start,
   };
-  return (await measureCosts(subject, lab, plan, size, async () => null)).costs;
+  const pings = (): Promise<number[]> => timings(plan.rounds, () => ask("/ping"));
+  const { costs, extra } = await measureCosts(subject, lab, plan, size, pings);
+  return { ...costs, pingS: median(extra) };
 }
 
 async function measureCosts<Extra>(
@@ -134,14 +137,7 @@ async function measureCosts<Extra>(
   const extra = await whileLoaded();
 
   step("commands");
-  const roundTrips: number[] = [];
-  while (roundTrips.length < rounds) {
-    const elapsedS = stopwatch();
-    await subject.askAll();
-    roundTrips.push(elapsedS());
-    await sleep(1000);
-  }
-
+  const roundTrips = await timings(rounds, subject.askAll);
   step(`${roundTrips.map(formatNumber).join(", ")} s a command; restarting`);
   const awayS = stopwatch();
   const back = allConnected(simulator, size);
@@ -152,6 +148,17 @@ async function measureCosts<Extra>(
   await successor.stop();
   await simulator.kill();
   return { costs: { rssMb: median(rss), beatCpuUs, roundTripS: median(roundTrips), ...restart }, extra };
+}
+
+async function timings(rounds: number, work: () => Promise<void>): Promise<number[]> {
+  const seconds: number[] = [];
+  while (seconds.length < rounds) {
+    const elapsedS = stopwatch();
+    await work();
+    seconds.push(elapsedS());
+    await sleep(1000);
+  }
+  return seconds;
 }
 
 async function pageP99Ms(hub: LabHub, seconds: number): Promise<number> {
