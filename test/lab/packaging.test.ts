@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
-import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { expect, test, vi } from "vitest";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { describe, expect, test, vi } from "vitest";
 import { Child, mustRun } from "../support/child.ts";
 import { HubClient } from "../support/hub-client.ts";
 import { CHECKOUT, enrolAgent, readRunningFile } from "../support/programs.ts";
@@ -9,6 +9,7 @@ import { scratchDir, suiteScope } from "../support/scope.ts";
 import { expectToObey, hubAndPorch } from "./harness/fleet.ts";
 import { Lab } from "./harness/lab.ts";
 import { namespaces, program, type Requirement, requires } from "./harness/requires.ts";
+import { SystemdHost, systemdHosts } from "./harness/systemd-host.ts";
 
 const INSTALL_PATIENCE_MS = 400_000;
 const NPM_ENV = { npm_config_prefer_offline: "true", npm_config_audit: "false", npm_config_fund: "false" };
@@ -75,30 +76,88 @@ test.each([
   expect(await hub.cli("nodes")).toMatchObject({ code: 0, stdout: expect.stringContaining("porch") });
 });
 
-test("npm start on a fresh clone prints a link, and lists one controller whose agent runs a command", async () => {
-  published ??= publish();
-  const clone = scratchDir();
-  await mustRun(["git", "clone", "-q", (await published).repository, clone]);
-  const laptop = await (await Lab.create()).addHost("laptop");
-  const dataDir = scratchDir();
+/** The lines of its shell blocks, without their comments. */
+function commandsIn(markdown: string): string[] {
+  const lines = [...markdown.matchAll(/^```sh\n(.*?)^```/gms)].flatMap(([, block = ""]) => block.split("\n"));
+  return lines.map((line) => line.replace(/(^|\s)#.*/, "").trim()).filter(Boolean);
+}
 
-  // The host has no route out, so it installs from npm's cache, which making the tarball has filled.
-  const env = { ...NPM_ENV, npm_config_offline: "true", PI_CONTROLLER_DATA_DIR: dataDir };
-  const npm = new Child(["npm", "start"], { on: laptop, cwd: clone, env });
-  const findLink = (): string | undefined => npm.stdout.match(/https:\/\/\S+\/sign-in\/\S+(?=\s)/)?.[0];
-  const link = new URL(await npm.waitUntil("a sign-in link", findLink, INSTALL_PATIENCE_MS));
-  await npm.waitUntil("the hub to serve", () => readRunningFile(dataDir));
+async function signInLinkOf(program: Child): Promise<URL> {
+  const find = (): string | undefined => program.stdout.match(/https:\/\/\S+\/sign-in\/\S+(?=\s)/)?.[0];
+  return new URL(await program.waitUntil("a sign-in link", find, INSTALL_PATIENCE_MS));
+}
 
-  const api = HubClient.forDataDir(dataDir, { url: `https://${laptop.address}:${link.port}`, from: laptop });
-  const signedIn = await api.with({ token: undefined }).fetch("GET", link.pathname);
-  expect(signedIn).toMatchObject({
-    status: 303,
-    headers: { location: "/", "set-cookie": [expect.any(String)] },
+// Run alone, it installs the dependencies twice.
+describe("a new owner", { timeout: 2 * INSTALL_PATIENCE_MS }, () => {
+  requires(systemdHosts);
+
+  test("types the README's commands into a fresh clone, and ends with a Pi that obeys", async () => {
+    published ??= publish();
+    const [clone, dataDir, prefix] = [scratchDir(), scratchDir(), scratchDir()];
+    await mustRun(["git", "clone", "-q", (await published).repository, clone]);
+    const lab = await Lab.create();
+    const [laptop, porch] = await Promise.all([lab.addHost("laptop"), SystemdHost.boot(lab, "porch")]);
+
+    // We are root already, and the real sudo would drop the prefix that keeps the install off this machine.
+    mkdirSync(join(prefix, "bin"));
+    writeFileSync(join(prefix, "bin/sudo"), '#!/bin/sh\nexec "$@"\n', { mode: 0o755 });
+    const PATH = [join(prefix, "bin"), process.env.PATH].join(delimiter);
+    const online = { cwd: clone, env: { ...NPM_ENV, PATH, npm_config_prefix: prefix } };
+    // The host has no route out, so it installs from npm's cache, which making the tarball has filled.
+    const env = { ...NPM_ENV, PATH, npm_config_offline: "true", PI_CONTROLLER_DATA_DIR: dataDir };
+    const type = (line: string): Child =>
+      new Child(["sh", "-c", `exec ${line}`], { on: laptop, cwd: clone, env });
+    async function outputOf(line: string): Promise<string> {
+      const program = type(line);
+      expect(await program.exited, line).toMatchObject({ code: 0 });
+      return program.output;
+    }
+
+    let hub: Child | undefined;
+    let api: HubClient;
+    // The laptop shares this machine's files, so a line that nobody has thought about is not run.
+    const checks: Record<string, (line: string) => Promise<unknown>> = {
+      async "npm start"(line) {
+        hub = type(line);
+        const link = await signInLinkOf(hub);
+        await hub.waitUntil("the hub to serve", () => readRunningFile(dataDir));
+        api = HubClient.forDataDir(dataDir, { url: `https://${laptop.address}:${link.port}`, from: laptop });
+        expect(await api.with({ token: undefined }).fetch("GET", link.pathname)).toMatchObject({
+          status: 303,
+          headers: { location: "/", "set-cookie": [expect.any(String)] },
+        });
+        await api.waitForNode("laptop", { connected: true });
+        expect(await api.nodes("node_type=controller")).toMatchObject([{ name: "laptop", status: "ready" }]);
+        expect(await api.nodes("node_type=agent")).toEqual([]);
+        await expectToObey(api, laptop);
+      },
+      async "npm run demo"(line) {
+        const demo = type(line);
+        await signInLinkOf(demo);
+        expect(await demo.stop()).toMatchObject({ code: 0 });
+      },
+      async "npm test"(line) {
+        // The whole suite would start this test again.
+        expect(await outputOf(`${line} -- test/unit/cron.test.ts`)).toMatch(/Test Files.*1 passed/);
+      },
+      "npm pack && sudo npm install -g": (line) => mustRun(["sh", "-c", line], online),
+      async "pi-controller token"(line) {
+        const pasted = (await outputOf(line)).match(/^.*install\/agent\.sh.*$/m)?.[0];
+        expect(await porch.run(["runuser", "-u", "pi", "--", "bash"], pasted)).toMatchObject({ code: 0 });
+        await api.waitForNode("porch", { connected: true });
+      },
+      async "pi-controller run porch"(line) {
+        expect(await outputOf(line)).toContain("load average");
+      },
+    };
+
+    for (const line of commandsIn(readFileSync(join(clone, "README.md"), "utf8"))) {
+      const check = Object.entries(checks).find(([start]) => line.startsWith(start))?.[1];
+      if (!check) throw new Error(`The README has a command that this test has no check for: ${line}`);
+      await check(line);
+    }
+    expect(await porch.shell("systemctl is-active pi-agent")).toBe("active\n");
+    await hub?.stop();
+    expect(readRunningFile(dataDir)).toBeNull();
   });
-  await api.waitForNode("laptop", { connected: true });
-  expect(await api.nodes()).toMatchObject([{ name: "laptop", node_type: "controller", status: "ready" }]);
-  await expectToObey(api, laptop);
-
-  await npm.stop();
-  expect(readRunningFile(dataDir)).toBeNull();
 });
