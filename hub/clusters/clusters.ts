@@ -29,7 +29,7 @@ import { Declarations } from "./declarations.ts";
 import { DefaultCluster, unclaimedMembers } from "./default-cluster.ts";
 import type { ClusterDeps } from "./deps.ts";
 import { dryRun } from "./dry-run.ts";
-import { memberOf, summarise } from "./plain-cluster.ts";
+import { membersOf, summarise } from "./plain-cluster.ts";
 import { Reconciler } from "./reconciler.ts";
 import { KUBECONFIG, observerOf } from "./runtime.ts";
 import { poolsOf } from "./stages.ts";
@@ -166,22 +166,23 @@ export class Clusters {
     const { id, name, generation, created_at, spec, conditions } = cluster;
     const work = this.reconciler.workOf(id);
     const latest = this.latestDiscovery(id);
+    const pools = hasPools(cluster) ? (work?.pools ?? this.storedPools(cluster)) : [];
     const status: ClusterStatus = {
       phase: phaseOf(cluster),
       conditions,
       lastReadyTime: cluster.last_ready_at,
       lastDiscovery: isDefault ? this.unclaimed.lastDiscovery : (latest?.at ?? work?.summedUp?.at ?? null),
-      ...(latest?.discovery ?? this.fromAgents(cluster)),
-      pools: hasPools(cluster) ? (work?.pools ?? this.storedPools(cluster)) : [],
+      ...(latest?.discovery ?? this.fromAgents(cluster, pools)),
+      pools,
       pendingConsents: work?.pendingConsents ?? [],
     };
     return { id, name, generation, created_at, spec, status };
   }
 
-  private fromAgents({ id, spec }: ClusterRecord): Discovery {
+  private fromAgents({ id, spec }: ClusterRecord, pools: ClusterStatus["pools"]): Discovery {
     const { store, runtimes } = this.deps;
     const summary = summarise(
-      id === DEFAULT_CLUSTER_ID ? unclaimedMembers(store) : servingNodes(store, id).map(memberOf),
+      id === DEFAULT_CLUSTER_ID ? unclaimedMembers(store) : membersOf(servingNodes(store, id), pools),
     );
     // Only an API that has answered can say that no pod runs.
     if (observerOf(runtimes, spec)) summary.resourceSummary.runningPods = null;

@@ -1,5 +1,5 @@
 import { counted } from "../../shared/text.ts";
-import type { Discovery } from "../api/contract/clusters.ts";
+import type { Discovery, PoolStatus } from "../api/contract/clusters.ts";
 import type { NodeRecord } from "../nodes/node-record.ts";
 import { type Finding, someOf } from "./conditions.ts";
 import { memoryQuantity } from "./quantity.ts";
@@ -24,6 +24,14 @@ export function memberOf(node: NodeRecord): Member {
     cores: node.cpu_cores ?? 0,
     memoryBytes: BigInt(node.hardware?.memory_bytes ?? 0),
   };
+}
+
+/** A Pi that is online is not ready until its pool says so: the runtime may not be on it yet. */
+export function membersOf(nodes: readonly NodeRecord[], pools: readonly PoolStatus[]): Member[] {
+  const ready = new Set(
+    pools.flatMap(({ members }) => members.flatMap(({ id, ready }) => (ready ? id : []))),
+  );
+  return nodes.map((node) => ({ ...memberOf(node), ready: node.status === "ready" && ready.has(node.id) }));
 }
 
 type Vitals = Pick<Member, "name" | "ready"> & { maintenance?: boolean };

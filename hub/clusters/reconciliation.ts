@@ -17,7 +17,7 @@ import { Deaths } from "./deaths.ts";
 import { allocateFor } from "./demands.ts";
 import type { ClusterDeps } from "./deps.ts";
 import { DISCOVER_EVERY_MS, Discoverer } from "./discoverer.ts";
-import { memberOf, observe } from "./plain-cluster.ts";
+import { membersOf, observe } from "./plain-cluster.ts";
 import { plan, type Verdict } from "./plan.ts";
 import { type Assessment, KUBECONFIG, type ManagedRuntime, managedRuntimeOf, observerOf } from "./runtime.ts";
 import { poolsCondition, poolsOf, runtimeCondition, setsCondition } from "./stages.ts";
@@ -53,7 +53,7 @@ export class Reconciliation {
     this.generation = cluster.generation;
     if (hasPools(cluster)) await this.reconcilePools(cluster, isRequested, signal);
     else if (!cluster.deleting) {
-      const findings = await this.discover(cluster, signal);
+      const findings = await this.discover(cluster, [], signal);
       await this.saveConditions(cluster, [...findings, observedReadiness(cluster, findings)]);
     }
     if (cluster.deleting) await this.forgetIfEmpty(cluster);
@@ -100,7 +100,7 @@ export class Reconciliation {
     const progress = JSON.stringify(stages);
     if (progress !== this.stages && !cluster.deleting) this.rediscover();
     this.stages = progress;
-    const findings = await this.discover(cluster, signal);
+    const findings = await this.discover(cluster, pools, signal);
     const asked = [
       ...consents.filter(() => !cluster.deleting),
       ...verdicts.flatMap(({ consent }) => consent ?? []),
@@ -164,12 +164,16 @@ export class Reconciliation {
     this.summedUp = undefined;
   }
 
-  private async discover(cluster: ClusterRecord, signal: AbortSignal): Promise<Finding[]> {
+  private async discover(
+    cluster: ClusterRecord,
+    pools: readonly PoolStatus[],
+    signal: AbortSignal,
+  ): Promise<Finding[]> {
     const { store, runtimes, clock } = this.deps;
     const observer = observerOf(runtimes, cluster.spec);
     const hasApi = !hasPools(cluster) || secretOf(store, cluster.id, KUBECONFIG) !== undefined;
     if (observer && hasApi && !cluster.deleting) return this.discoverer.findings(cluster, observer, signal);
-    const findings = observe(servingNodes(store, cluster.id).map(memberOf), "No pool has a Pi yet");
+    const findings = observe(membersOf(servingNodes(store, cluster.id), pools), "No pool has a Pi yet");
     const state = JSON.stringify(findings);
     if (
       state !== this.summedUp?.state ||

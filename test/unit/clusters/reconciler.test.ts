@@ -47,6 +47,9 @@ test("the stages come in order, and a first start is told from a regression", as
     .poll(async () => (await rig.condition("NodeSetsAvailable"))?.message)
     .toBe("NodeSets not ready: [compute (0/3 ready)]");
   expect(rig.orders).toEqual(["head apply"]);
+  // All four are online, but only one is set up.
+  expect((await rig.status()).resourceSummary).toMatchObject({ nodeCount: 4, readyNodes: 1 });
+  expect(await rig.condition("Healthy")).toMatchObject({ message: "3 of 4 nodes not ready: pi1, pi2, pi3" });
   head.isStuck = false;
   await rig.after();
   await rig.untilPhase("Ready");
