@@ -12,6 +12,7 @@ import { createLogger } from "../../shared/log.ts";
 import { resetDataDir } from "../data-dir.ts";
 import { IdentityFile } from "../identity/identity-file.ts";
 import { readTokenFile } from "../identity/join-token.ts";
+import { printResult } from "../print-result.ts";
 import { storageKind } from "../probes/storage.ts";
 import { agentSettings, loadAgentSettings } from "../settings.ts";
 import { disarmRollback } from "../update/rollback.ts";
@@ -46,7 +47,9 @@ export async function install(command: Command, distDir: string): Promise<void> 
       unitLines: [],
     });
   });
-  console.log(
+  printResult(
+    command,
+    { version: id, data_dir: values.data_dir },
     `pi-agent ${id} is installed and running. "systemctl status pi-agent" shows its link to the hub.`,
   );
   if (storageKind(layout.home) === "volatile") {
@@ -85,7 +88,9 @@ export async function uninstall(command: Command, purge: boolean): Promise<void>
     // A directory that the owner chose may hold other things, so only the agent's own files go.
     await resetDataDir(values.data_dir, process.env, createLogger("warn", "text"));
   });
-  console.log(
+  printResult(
+    command,
+    { kept_data_dir: purge ? null : values.data_dir },
     purge
       ? "pi-agent is removed, with its key and settings."
       : `pi-agent is removed. Its key is kept in ${values.data_dir}, and its settings in ${layout.configDir}.`,

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { addExamples } from "../../shared/settings/index.ts";
 import { addAlerts } from "./commands/alerts.ts";
 import { addApiToken } from "./commands/api-token.ts";
 import { addApprove } from "./commands/approve.ts";
@@ -10,6 +11,7 @@ import { addDoctor } from "./commands/doctor.ts";
 import { addFiles } from "./commands/files.ts";
 import { addGpio } from "./commands/gpio.ts";
 import { addImage } from "./commands/image.ts";
+import { addInstall } from "./commands/install.ts";
 import { addJobKinds } from "./commands/job-kinds.ts";
 import { addJobs } from "./commands/jobs.ts";
 import { addLogs } from "./commands/logs.ts";
@@ -24,6 +26,7 @@ import { addScan } from "./commands/scan.ts";
 import { addSchedules } from "./commands/schedules.ts";
 import { addSignInLink } from "./commands/sign-in-link.ts";
 import { addSsh } from "./commands/ssh.ts";
+import { addStatus } from "./commands/status.ts";
 import { addTemplates } from "./commands/templates.ts";
 import { addToken } from "./commands/token.ts";
 import { addTrust } from "./commands/trust.ts";
@@ -31,6 +34,7 @@ import { addUsers } from "./commands/users.ts";
 
 /** In the order of the help. */
 const COMMANDS = [
+  addStatus,
   addNodes,
   addDiscovery,
   addScan,
@@ -62,15 +66,19 @@ const COMMANDS = [
   addDoctor,
 ];
 
-const HELP = `
-Examples:
-  pi-controller --with-agent           run the hub, and an agent for this machine
-  pi-controller token                  get the command that adds a Pi
-  pi-controller run porch -- uptime    run a command on it
+const EXAMPLES = [
+  "--with-agent           # run the hub, and an agent for this machine",
+  "token                  # get the command that adds a Pi",
+  "run porch -- uptime    # run a command on it",
+];
 
-Exit codes: 0 done, 1 failed or the hub is unreachable, 2 bad input or refused.`;
-
-export function addCommands(program: Command): void {
+export function addCommands(program: Command, distDir: string): void {
   for (const add of COMMANDS) add(program);
-  program.helpCommand("help [COMMAND]", "Show the help of a command").addHelpText("after", HELP);
+  addInstall(program, distDir);
+  addExamples(program, EXAMPLES)
+    .helpCommand("help [COMMAND]", "Show the help of a command")
+    .addHelpText(
+      "after",
+      "\nExit codes: 0 done, 1 failed or the hub is unreachable, 2 bad input or refused.",
+    );
 }

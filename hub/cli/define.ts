@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { UsageError } from "../../shared/errors.ts";
+import { addExamples } from "../../shared/settings/index.ts";
 import { controllerSettings } from "../settings.ts";
 import { CONNECTION_SETTINGS, findHub } from "./client/find-hub.ts";
 import type { HubClient } from "./client/hub-client.ts";
@@ -33,12 +34,7 @@ export function defineCommand(parent: Command, description: Description): Comman
   const { usage, summary, examples, settings = CONNECTION_SETTINGS } = description;
   const command = parent.command(usage).description(summary).optionsGroup("Common options:");
   controllerSettings.addOptions(command.option("--json", "print JSON"), settings);
-  return command
-    .optionsGroup("Options:")
-    .addHelpText(
-      "after",
-      `\nExamples:\n${examples.map((example) => `  pi-controller ${example}`).join("\n")}`,
-    );
+  return addExamples(command.optionsGroup("Options:"), examples);
 }
 
 /** Makes the action of a command that talks to a running hub. */

@@ -1,5 +1,5 @@
 export { commonSettings } from "./common.ts";
-export { createProgram, runProgram } from "./program.ts";
+export { addExamples, createProgram, runProgram } from "./program.ts";
 export { anyText, filePath, oneOf, portNumber, type Reader, wholeNumber } from "./readers.ts";
 export { optional, repeatable, type Source, setting, toggle, type ValuesOf } from "./setting.ts";
 export { defineSettings, type Loaded, type Settings } from "./settings.ts";

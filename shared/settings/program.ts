@@ -16,6 +16,14 @@ export function createProgram(name: string, description: string): Command {
     );
 }
 
+/** Ends the command's help with examples, each of which is what follows the program's name. */
+export function addExamples(command: Command, examples: string[], { asRoot = false } = {}): Command {
+  let program = command;
+  while (program.parent) program = program.parent;
+  const lines = examples.map((example) => `  ${asRoot ? "sudo " : ""}${program.name()} ${example}`);
+  return command.addHelpText("after", `\nExamples:\n${lines.join("\n")}`);
+}
+
 /** Runs the program and sets the exit code: 2 for a usage fault, 1 for any other error, else the action's own. */
 export async function runProgram(program: Command, args: string[] = process.argv.slice(2)): Promise<void> {
   const report = (message: string): void =>

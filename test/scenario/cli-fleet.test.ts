@@ -30,6 +30,34 @@ test("a Pi joins with the printed token, and shows in the node list and its clus
   expect((await hub.cli("token", "list", "--json")).stdout).toBe("[]\n");
 });
 
+test("status names each problem with the command that tells more, until nothing is wrong", async () => {
+  const leases = join(scratchDir(), "leases");
+  writeFileSync(leases, "");
+  const hub = await startHub({ args: ["--dhcp-leases", leases] });
+  const porch = await enrolAgent(hub, { name: "porch" });
+  const status = async (): Promise<object> => JSON.parse((await hub.cli("status", "--json")).stdout);
+  await porch.process.stop();
+  writeFileSync(leases, "no lease file");
+
+  await expect.poll(status).toMatchObject({
+    nodes: { total: 2 },
+    problems: [
+      { message: "not_ready: 1 Pi", see: "pi-controller nodes --status not_ready" },
+      { message: "Discovery by dhcp has an error", see: "pi-controller discovery" },
+    ],
+  });
+  expect(await hub.cli("status")).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("1 ready, 1 not_ready"),
+  });
+
+  writeFileSync(leases, "");
+  await hub.cli("nodes", "remove", "porch");
+  await expect
+    .poll(() => hub.cli("status"))
+    .toMatchObject({ code: 0, stdout: expect.stringContaining("Nothing is wrong") });
+});
+
 test("approval shows the fingerprints that the agent logs, and --all needs consent", async () => {
   const hub = await startHub();
   const porch = startAgent({ url: hub.url, name: "porch" });

@@ -1,14 +1,10 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
+import { MANUAL, readPage } from "../support/manual.ts";
 import { CHECKOUT } from "../support/programs.ts";
 
-const MANUAL = readdirSync(join(CHECKOUT, "docs"))
-  .filter((name) => name.endsWith(".md"))
-  .map((name) => `docs/${name}`);
-
-const proseOf = (page: string): string =>
-  readFileSync(join(CHECKOUT, page), "utf8").replace(/^ *```.*?^ *```/gms, "");
+const proseOf = (page: string): string => readPage(page).replace(/^ *```.*?^ *```/gms, "");
 
 /** Those that stay within the project, with their paths from its root. */
 function linksIn(page: string): { path: string; anchor?: string }[] {

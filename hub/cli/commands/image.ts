@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { addExamples } from "../../../shared/settings/index.ts";
 import { defineCommand, outputFor } from "../define.ts";
 
 const HUB = "--controller-url hub.local --token-file card.token";
@@ -7,6 +8,7 @@ const NEEDS_NODE =
 
 export function addImage(program: Command): void {
   const image = program.command("image").description("Make cards that join the fleet at their first boot");
+  addExamples(image, [`image prepare raspios.img ${HUB}`]);
   const prepare = defineCommand(image, {
     usage: "prepare <BOOT_DIR_OR_IMG>",
     summary: "Prepare a mounted boot partition or an .img file. No hub need be running",

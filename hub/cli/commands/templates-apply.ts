@@ -12,8 +12,8 @@ import {
 } from "../rollout-options.ts";
 import { rolloutOf, targetsOf } from "../start-job.ts";
 import { findTemplate } from "../templates/find-template.ts";
-import { countsLine, followRun, showRun } from "../templates/run-report.ts";
-import { ago, statusCell } from "../terminal/format.ts";
+import { followRun, showRun } from "../templates/run-report.ts";
+import { ago, countsLine, statusCell } from "../terminal/format.ts";
 import { interruptible } from "../terminal/interrupt.ts";
 import type { Columns } from "../terminal/output.ts";
 

@@ -3,7 +3,7 @@ import type { NodeTemplate, TemplateResult, TemplateRun } from "../../api/contra
 import type { HubClient } from "../client/hub-client.ts";
 import { Unreachable } from "../client/tls.ts";
 import type { Invocation } from "../define.ts";
-import { statusCell } from "../terminal/format.ts";
+import { countsLine, statusCell } from "../terminal/format.ts";
 import type { Columns } from "../terminal/output.ts";
 import type { Cell } from "../terminal/table.ts";
 
@@ -13,11 +13,6 @@ const POLL_MS = 500;
 const PRESENCE_CHECK_MS = 3000;
 /** Time for a Pi to reboot in the middle of its steps, or for the hub to restart. */
 const PATIENCE_MS = 180_000;
-
-export const countsLine = (counts: Record<string, number>): string =>
-  Object.entries(counts)
-    .flatMap(([status, count]) => (count > 0 ? `${count} ${status}` : []))
-    .join(", ");
 
 const standingCell = ({ status, version }: NodeTemplate): Cell =>
   status === "applied"

@@ -61,3 +61,9 @@ export function someNames(items: readonly { name: string }[], most = 10): string
   const shown = items.slice(0, most).map(({ name }) => name);
   return shown.join(", ") + (items.length > most ? ` and ${items.length - most} more` : "");
 }
+
+/** `3 ready, 1 failed`. Zeros are left out. */
+export const countsLine = (counts: Record<string, number>): string =>
+  Object.entries(counts)
+    .flatMap(([status, count]) => (count > 0 ? `${count} ${status}` : []))
+    .join(", ");

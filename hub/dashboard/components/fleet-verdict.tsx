@@ -3,8 +3,8 @@ import type { Cluster } from "../../api/contract/clusters.ts";
 import type { MethodHealth } from "../../api/contract/discovery.ts";
 import type { NodeCounts } from "../../api/contract/nodes.ts";
 import type { RaftMember } from "../../api/contract/raft.ts";
+import { clusterTrouble, isHubDown, isMethodFailing } from "../../api/contract/troubles.ts";
 import { withQuery } from "../api/hub-connection.ts";
-import { isDefault } from "../clusters/labels.ts";
 import { plural } from "../format.ts";
 import { useRaft } from "../hooks/use-raft.tsx";
 import { SLOW_POLL_MS, useList } from "../hooks/use-resource.ts";
@@ -39,26 +39,18 @@ function nodeProblems({ by_status, by_warning, with_warnings }: NodeCounts): Pro
   return problems.filter(({ count }) => count !== 0);
 }
 
-/** A cluster that fails before it was ever ready is still bootstrapping, and not degraded. */
-const isTroubled = ({ status }: Cluster): boolean =>
-  status.phase === "Degraded" || status.conditions.some(({ reason }) => reason === "Error");
-
 function otherProblems(hubs: RaftMember[], clusters: Cluster[], methods: MethodHealth[]): Problem[] {
-  const failing = new Set(methods.filter((row) => row.enabled && row.last_error).map(({ method }) => method));
+  const failing = new Set(methods.filter(isMethodFailing).map(({ method }) => method));
   return [
     ...hubs
-      .filter(({ healthy, voter }) => voter && !healthy)
+      .filter(isHubDown)
       .map(({ name }): Problem => ({ label: `Hub ${name} is down`, href: "/hubs", tone: "bad" })),
-    // The default cluster is degraded just when a Pi is not ready, which is said already.
-    ...clusters
-      .filter((cluster) => !isDefault(cluster) && isTroubled(cluster))
-      .map(
-        ({ id, name, status }): Problem => ({
-          label: `Cluster ${name} ${status.phase === "Degraded" ? "is degraded" : "has a failed step"}`,
-          href: `/clusters/${id}`,
-          tone: "warn",
-        }),
-      ),
+    ...clusters.flatMap((cluster): Problem[] => {
+      const trouble = clusterTrouble(cluster);
+      return trouble
+        ? [{ label: `Cluster ${cluster.name} ${trouble}`, href: `/clusters/${cluster.id}`, tone: "warn" }]
+        : [];
+    }),
     ...[...failing].map(
       (method): Problem => ({
         label: `${METHOD_LABELS[method]} discovery has an error`,

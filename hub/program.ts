@@ -1,0 +1,18 @@
+import type { Command } from "commander";
+import { createProgram } from "../shared/settings/index.ts";
+import { addCommands } from "./cli/commands.ts";
+import { controllerSettings, SERVER_SETTINGS } from "./settings.ts";
+
+export function controllerProgram(distDir: string): Command {
+  const program = createProgram(
+    "pi-controller",
+    "Find, watch and command a fleet of Raspberry Pis. With no command, it runs the hub.",
+  );
+  controllerSettings.addOptions(program, SERVER_SETTINGS).action(async () => {
+    const { values, sources } = await controllerSettings.load(program, SERVER_SETTINGS);
+    const { runHub } = await import("./run-hub.ts");
+    await runHub({ settings: values, sources, distDir });
+  });
+  addCommands(program, distDir);
+  return program;
+}
