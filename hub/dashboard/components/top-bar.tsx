@@ -12,8 +12,10 @@ function FiringCount(): VNode | null {
   const count = useList("/alerts", { state: "firing", limit: 1 }, SLOW_POLL_MS).value?.total;
   return count ? (
     <span class="badge warn">
-      {count}
-      <span class="wide-label"> firing</span>
+      <span>
+        {count}
+        <span class="wide-label"> firing</span>
+      </span>
     </span>
   ) : null;
 }
