@@ -26,7 +26,7 @@ export const builtInRules = (): AlertRule[] =>
     threshold: GAUGES.get(code)?.defaultThreshold ?? null,
   }));
 
-export interface Setting {
+interface Setting {
   enabled: boolean;
   delayMs: number;
   /** Null where no rule sets one. */

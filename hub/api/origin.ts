@@ -6,7 +6,7 @@ const PLAIN_HOST = /^([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?$/i;
 const LOOPBACK = /^(127(\.\d+){3}|0\.0\.0\.0|\[::1?\]|(.+\.)?localhost\.?)$/;
 
 /** The hub as the caller addressed it. Null if the Host header is missing or is no address. */
-export function requestedUrl(request: FastifyRequest, protocol = request.protocol): URL | null {
+function requestedUrl(request: FastifyRequest, protocol = request.protocol): URL | null {
   const url = `${protocol === "http" ? "http" : "https"}://${request.host}`;
   return PLAIN_HOST.test(request.host) && URL.canParse(url) ? new URL(url) : null;
 }

@@ -26,7 +26,7 @@ export interface Supply {
   whyNotFree?(name: string): string;
 }
 
-export interface Move {
+interface Move {
   node: NodeRecord;
   claim: Claim;
   action: "claim" | "move" | "drain" | "replace";

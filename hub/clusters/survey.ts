@@ -48,7 +48,7 @@ export function unsurveyed(deps: ClusterDeps, node: ClaimedNode): Surveyed {
   };
 }
 
-export const layoutOf = (cluster: ClusterRecord, members: readonly Surveyed[]): Layout => ({
+const layoutOf = (cluster: ClusterRecord, members: readonly Surveyed[]): Layout => ({
   cluster,
   members: members.filter(({ claim }) => claim.state !== "releasing"),
 });

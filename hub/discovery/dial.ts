@@ -4,7 +4,7 @@ import { BlockList, connect, isIP, isIPv6, type Socket } from "node:net";
 import { codeOf } from "../../shared/errors.ts";
 import type { PortState } from "../api/contract/discovery.ts";
 
-export const PROBE_TIMEOUT_MS = 3000;
+const PROBE_TIMEOUT_MS = 3000;
 
 export interface DialOptions {
   /** Where connections start. From a loopback address, only this machine is reached. */

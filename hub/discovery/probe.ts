@@ -10,15 +10,13 @@ import type { Sighting } from "../nodes/sighting.ts";
 import { addressesOf, type DialOptions, hasAnswered, withConnection } from "./dial.ts";
 import { describedBy, readProgramInfo } from "./program-info.ts";
 
-export { probeSourceOf } from "./dial.ts";
-
 const MAX_ANSWER_BYTES = 256 * 1024;
 const MAX_BANNER_BYTES = 8192;
 const MAX_ADDRESSES_TRIED = 3;
 
 /** Null leaves a service out. */
 export type Ports = Record<"controller" | "agent" | "ssh", number | null>;
-export const DEFAULT_PORTS: Ports = { controller: DEFAULT_HUB_PORT, agent: DEFAULT_AGENT_PORT, ssh: 22 };
+const DEFAULT_PORTS: Ports = { controller: DEFAULT_HUB_PORT, agent: DEFAULT_AGENT_PORT, ssh: 22 };
 
 export interface ProbeOptions extends DialOptions {
   ports?: Partial<Ports>;

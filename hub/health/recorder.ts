@@ -10,7 +10,7 @@ import type { Reader } from "../store/collection.ts";
 import { type HistoryFiles, parseRows, ROW_BYTES, type Samples, stampRows } from "./history-files.ts";
 
 /** Each save dirties two pages of a node's file, however little it adds. */
-export const SAVE_EVERY_MS = 30 * MINUTE_MS;
+const SAVE_EVERY_MS = 30 * MINUTE_MS;
 const ROUND_MS = 1000;
 /** A fleet that returns at once is asked for its history by and by. */
 const REQUESTS_PER_ROUND = 100;

@@ -17,7 +17,7 @@ import { outputFolder } from "./output.ts";
 const HOUR_MS = 3600_000;
 
 /** How much of the finished jobs is kept. */
-export const RETENTION = { ageMs: 30 * 24 * HOUR_MS, jobs: 1000, results: 200_000, blobBytes: 1024 ** 3 };
+const RETENTION = { ageMs: 30 * 24 * HOUR_MS, jobs: 1000, results: 200_000, blobBytes: 1024 ** 3 };
 /** Whoever started a job gets this long to read it, whatever its size. */
 const MIN_AGE_MS = HOUR_MS;
 

@@ -5,8 +5,8 @@ import { type Network, systemNetwork } from "./network.ts";
 import { Responder, type Service } from "./responder.ts";
 import { type TransportStatus, UdpTransport } from "./udp-transport.ts";
 
-export type { HostSighting, ServiceSighting, Sighting } from "./sightings.ts";
-export type { BrowseOptions, Browser, Responder, Service, TransportStatus };
+export type { ServiceSighting, Sighting } from "./sightings.ts";
+export type { BrowseOptions, Browser, Service };
 
 export interface MdnsOptions {
   /** Interface names or IPv4 addresses. By default, every interface that can multicast. */

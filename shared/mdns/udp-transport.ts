@@ -9,7 +9,7 @@ import { RateCap } from "./rate-cap.ts";
 import type { LinkHandler, Transport } from "./transport.ts";
 
 /** Node has no event for a change of address. */
-export const LINK_POLL_MS = 2000;
+const LINK_POLL_MS = 2000;
 const MAX_QUEUED_SENDS = 1000;
 const GROUP: Endpoint = { address: MDNS_GROUP, port: MDNS_PORT };
 

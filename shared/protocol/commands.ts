@@ -3,8 +3,8 @@ import * as z from "zod/mini";
 /** Random, and safe as a file name. */
 export const CommandId = z.string().check(z.regex(/^[0-9a-f]{32}$/));
 
-export const DEFAULT_TIMEOUT_S = 600;
-export const MAX_TIMEOUT_S = 7 * 24 * 3600;
+const DEFAULT_TIMEOUT_S = 600;
+const MAX_TIMEOUT_S = 7 * 24 * 3600;
 const MAX_COMMAND_LENGTH = 32 * 1024;
 
 const argument = z.string().check(
@@ -16,7 +16,7 @@ const argument = z.string().check(
 const SLOW_TIMEOUT_S = 3600;
 const MAX_SCRIPT_LENGTH = 200 * 1024;
 export const MAX_FILE_BYTES = 1_073_741_824;
-export const DEFAULT_FETCH_BYTES = 100 * 1024 ** 2;
+const DEFAULT_FETCH_BYTES = 100 * 1024 ** 2;
 
 const timeout = (defaultS: number) =>
   z._default(z.number().check(z.positive(), z.maximum(MAX_TIMEOUT_S)), defaultS);

@@ -45,7 +45,7 @@ const PinState = z.object({
 });
 export type PinState = z.infer<typeof PinState>;
 
-export const WATCH_METHODS = ["interrupts", "polling"] as const;
+const WATCH_METHODS = ["interrupts", "polling"] as const;
 export type WatchMethod = (typeof WATCH_METHODS)[number];
 
 export const GpioNote = z.discriminatedUnion("type", [

@@ -12,7 +12,7 @@ export const HUB_BUNDLE = join(CHECKOUT, "dist/pi-controller.mjs");
 export const AGENT_BUNDLE = join(CHECKOUT, "dist/pi-agent.cjs");
 export const SIMULATOR_BUNDLE = join(CHECKOUT, "build/simulate.cjs");
 
-export interface ProgramOptions extends ChildOptions {
+interface ProgramOptions extends ChildOptions {
   name?: string;
   /** A new, empty directory by default. */
   dataDir?: string;

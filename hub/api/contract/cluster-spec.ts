@@ -4,12 +4,12 @@ import { CLUSTER_NAME } from "../../../shared/vocabulary.ts";
 import { INSTANCE_TYPES, RUNTIMES } from "./cluster-words.ts";
 import { Name, Tags } from "./route.ts";
 
-export { INSTANCE_TYPES, type InstanceType, RUNTIMES, type RuntimeName, targetOf } from "./cluster-words.ts";
+export { type InstanceType, type RuntimeName, targetOf } from "./cluster-words.ts";
 
 export const MAX_CLUSTER_NODES = 500;
 export const DEFAULT_REPLACE_AFTER_S = 600;
 
-export const ClusterName = z
+const ClusterName = z
   .string()
   .regex(CLUSTER_NAME, "must be up to 63 letters, digits or _ . -, and not a number alone");
 

@@ -64,7 +64,7 @@ export const Discovery = z.object({
 });
 export type Discovery = z.infer<typeof Discovery>;
 
-export const MEMBER_STATES = ["active", "draining", "releasing"] as const;
+const MEMBER_STATES = ["active", "draining", "releasing"] as const;
 export type MemberState = (typeof MEMBER_STATES)[number];
 
 export const PoolStatus = z.object({

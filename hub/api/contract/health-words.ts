@@ -5,7 +5,6 @@ export const HISTORY_RANGES = ["hour", "day", "week", "month", "year"] as const;
 export type HistoryRange = (typeof HISTORY_RANGES)[number];
 
 export const OUTAGE_CAUSES = ["rebooted", "agent_restarted", "network"] as const;
-export type OutageCause = (typeof OUTAGE_CAUSES)[number];
 
 export const sensorText = ({ value, unit }: { value: number | null; unit: string }): string =>
   value === null ? "no reading" : `${Number(value.toFixed(3))} ${unit}`;

@@ -15,7 +15,7 @@ const FileJobParams = z.discriminatedUnion(
 );
 
 /** Every kind of job that a caller can ask for, with its parameters. */
-export const JOB_PARAMS = {
+const JOB_PARAMS = {
   exec: strict(COMMAND_PARAMS.exec),
   script: strict(COMMAND_PARAMS.script),
   file: FileJobParams,
@@ -29,7 +29,7 @@ export const JOB_PARAMS = {
 };
 export type JobKind = keyof typeof JOB_PARAMS;
 export type ParamsOf<Kind extends JobKind> = z.output<(typeof JOB_PARAMS)[Kind]>;
-export const JOB_KINDS = Object.keys(JOB_PARAMS) as JobKind[];
+const JOB_KINDS = Object.keys(JOB_PARAMS) as JobKind[];
 
 type Option<Shape extends z.ZodRawShape> = {
   [Kind in JobKind]: z.ZodObject<

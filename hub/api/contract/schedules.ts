@@ -4,7 +4,7 @@ import { JOB_STATUSES, Rollout, Targets } from "./jobs.ts";
 import { Id, IdParams, item, list, Name, PageQuery, ROLES, type Route, Time } from "./route.ts";
 import { ExpiresIn } from "./templates.ts";
 
-export const MISSED_RULES = ["skip", "run_once"] as const;
+const MISSED_RULES = ["skip", "run_once"] as const;
 
 export const NewSchedule = z
   .strictObject({

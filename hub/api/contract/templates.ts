@@ -3,7 +3,7 @@ import { withKind } from "./job-kinds.ts";
 import { JOB_STATUSES, Rollout, Targets } from "./jobs.ts";
 import { Id, IdParams, item, list, Name, PageQuery, ROLES, type Route, Tags, Time } from "./route.ts";
 
-export const MAX_STEPS = 50;
+const MAX_STEPS = 50;
 export const TARGET_STATUSES = [
   "queued",
   "running",

@@ -16,7 +16,7 @@ import { type Action, plan } from "./plan.ts";
 import { nameOf, type Releases } from "./releases.ts";
 
 /** A kubelet registers within seconds of its start, and never again if its Node is deleted. */
-export const REGISTRATION_MS = 120_000;
+const REGISTRATION_MS = 120_000;
 /** k3s renews its certificates long before they expire. */
 const ASK_AGAIN_MS = 3_600_000;
 

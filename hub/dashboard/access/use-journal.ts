@@ -6,7 +6,7 @@ import { ApiError, type HubConnection, type Query, withQuery } from "../api/hub-
 import { useHub } from "../hooks/use-hub.ts";
 import { useSignalEffect } from "../hooks/use-signal-effect.ts";
 
-export const ENTRIES_KEPT = 1000;
+const ENTRIES_KEPT = 1000;
 const BACKLOG = 200;
 const RETRY_MS = 3000;
 const REST_MS = 50;

@@ -7,7 +7,7 @@ import { probeHost, sightingOf } from "../probe.ts";
 /** Linux waits 5 s before it doubts a remembered MAC, and then asks three times, a second apart. */
 const MAC_CONFIRMED_AFTER_MS = 10_000;
 
-export interface Finding {
+interface Finding {
   isUp: boolean;
   /** Null for a machine that is neither a Pi nor runs one of our programs. */
   sighting: Sighting | null;

@@ -1,5 +1,5 @@
 /** How long nodes that are ready for a stage wait for slower ones, so as to share a job with them. */
-export const GATHER_MS = 5000;
+const GATHER_MS = 5000;
 const LEAST_GAP_MS = 1000;
 
 /** Lets waiting nodes through together. So jobs are bounded by the time that a run takes, not by its nodes. */

@@ -14,7 +14,7 @@ export interface KeyValue {
   lease?: string;
 }
 
-export interface EtcdMember {
+interface EtcdMember {
   ID: string;
   peerURLs: string[];
   isLearner?: boolean;

@@ -30,7 +30,7 @@ export interface AvahiOptions {
   services?: AvahiService[];
 }
 
-export interface Resolved {
+interface Resolved {
   interface: string;
   instance: string;
   host: string;

@@ -11,7 +11,7 @@ export const TYPE = "_pi-agent._tcp.local";
 export const PORCH: Service = { type: "_pi-agent._tcp", name: "porch", id: "a", port: 9091, txt: { v: "1" } };
 export const STRANGER = "10.0.0.99";
 
-export class SteppedClock implements Clock {
+class SteppedClock implements Clock {
   private time = 0;
   readonly sleepers = new Set<{ at: number; wake(): void }>();
 
