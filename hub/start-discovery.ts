@@ -19,7 +19,7 @@ import { hubMembers } from "./nodes/hub-members.ts";
 import type { Liveness } from "./nodes/liveness.ts";
 import { nodeRecords } from "./nodes/node-record.ts";
 import type { ServerSettings } from "./settings.ts";
-import { assembleSources } from "./start-sources.ts";
+import { assembleLeasesAndScans } from "./start-leases-and-scans.ts";
 import type { Store } from "./store/store.ts";
 
 /** A neighbour answers in milliseconds, or a second or two later if its Wi-Fi was asleep. */
@@ -61,7 +61,7 @@ export function assembleDiscovery(deps: DiscoveryDeps): HubDiscovery {
     clock,
     log,
   });
-  const methods: Method[] = [...assembleSources(deps), probes];
+  const methods: Method[] = [...assembleLeasesAndScans(deps), probes];
   const discovery = new Discovery({ intake, methods });
   addDiscoveryRoutes(api, discovery, probes);
 

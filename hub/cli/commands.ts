@@ -15,7 +15,7 @@ import { addInstall } from "./commands/install.ts";
 import { addJobKinds } from "./commands/job-kinds.ts";
 import { addJobs } from "./commands/jobs.ts";
 import { addLogs } from "./commands/logs.ts";
-import { addNodes } from "./commands/nodes.ts";
+import { addNodes } from "./commands/nodes/nodes.ts";
 import { addNotifiers } from "./commands/notifiers.ts";
 import { addProvision } from "./commands/provision.ts";
 import { addRaft } from "./commands/raft.ts";

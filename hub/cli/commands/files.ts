@@ -2,9 +2,9 @@ import { type Command, InvalidArgumentError } from "commander";
 import type { StoredFile } from "../../api/contract/files.ts";
 import { idOf } from "../arguments.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
-import { openLocalFile, saveFetched, uploadFile } from "../file-transfer.ts";
-import { isUnfinished } from "../job-report.ts";
-import { addJobOptions, type JobOptions, printDryRun, startJob, targetsOf } from "../start-job.ts";
+import { openLocalFile, saveFetched, uploadFile } from "../jobs/file-transfer.ts";
+import { isUnfinished } from "../jobs/job-report.ts";
+import { addJobOptions, type JobOptions, printDryRun, startJob, targetsOf } from "../jobs/start-job.ts";
 import { ago, bytes } from "../terminal/format.ts";
 import type { Columns } from "../terminal/output.ts";
 

@@ -10,7 +10,7 @@ import {
   splitAtDashes,
   startJob,
   targetsOf,
-} from "../start-job.ts";
+} from "../jobs/start-job.ts";
 import { confirm } from "../terminal/prompt.ts";
 
 interface Options extends JobOptions {

@@ -4,11 +4,11 @@ import { UsageError } from "../../../shared/errors.ts";
 import type { JOB_STATUSES, Job, JobStatus } from "../../api/contract/jobs.ts";
 import { atLeast, choice, idOf } from "../arguments.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
-import { saveFetched } from "../file-transfer.ts";
 import { findNode } from "../find-nodes.ts";
-import { CANCEL_WAIT_S } from "../follow-job.ts";
-import { countsOf, hasEnded, printResult } from "../job-report.ts";
-import { addWaitOptions, launch, type WaitOptions } from "../start-job.ts";
+import { saveFetched } from "../jobs/file-transfer.ts";
+import { CANCEL_WAIT_S } from "../jobs/follow-job.ts";
+import { countsOf, hasEnded, printResult } from "../jobs/job-report.ts";
+import { addWaitOptions, launch, type WaitOptions } from "../jobs/start-job.ts";
 import { ago, moment, statusCell } from "../terminal/format.ts";
 import type { Columns } from "../terminal/output.ts";
 

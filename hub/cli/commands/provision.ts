@@ -6,7 +6,7 @@ import type { SshLogin } from "../../api/contract/provisioning.ts";
 import { atLeast, choice, several } from "../arguments.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
 import { findNodes } from "../find-nodes.ts";
-import { countsOf, hasEnded } from "../job-report.ts";
+import { countsOf, hasEnded } from "../jobs/job-report.ts";
 import { followProvisioning } from "../provisioning/follow.ts";
 import { agreeOnHostKeys } from "../provisioning/host-keys.ts";
 import { readSecrets } from "../terminal/prompt.ts";

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { UsageError } from "../../../shared/errors.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
-import { addJobOptions, type JobOptions, splitAtDashes, startJob } from "../start-job.ts";
+import { addJobOptions, type JobOptions, splitAtDashes, startJob } from "../jobs/start-job.ts";
 
 export function addRun(program: Command): void {
   const command = defineCommand(program, {

@@ -9,9 +9,9 @@ import {
   addTargetOptions,
   type RolloutOptions,
   type TargetOptions,
-} from "../rollout-options.ts";
+} from "../jobs/rollout-options.ts";
+import { rolloutOf, splitAtDashes, targetsOf } from "../jobs/start-job.ts";
 import type { Fields } from "../saved-document.ts";
-import { rolloutOf, splitAtDashes, targetsOf } from "../start-job.ts";
 import { findTemplate } from "../templates/find-template.ts";
 import { uploadSource } from "../templates/save-template.ts";
 import { StepDocument } from "../templates/step-document.ts";

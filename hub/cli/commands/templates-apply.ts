@@ -3,14 +3,14 @@ import type { TemplateRun } from "../../api/contract/templates.ts";
 import { idOf, seconds } from "../arguments.ts";
 import { Refused } from "../client/hub-client.ts";
 import { defineCommand, type Invocation, withHub } from "../define.ts";
-import { CANCEL_WAIT_S } from "../follow-job.ts";
+import { CANCEL_WAIT_S } from "../jobs/follow-job.ts";
 import {
   addRolloutOptions,
   addTargetOptions,
   type RolloutOptions,
   type TargetOptions,
-} from "../rollout-options.ts";
-import { rolloutOf, targetsOf } from "../start-job.ts";
+} from "../jobs/rollout-options.ts";
+import { rolloutOf, targetsOf } from "../jobs/start-job.ts";
 import { findTemplate } from "../templates/find-template.ts";
 import { followRun, showRun } from "../templates/run-report.ts";
 import { ago, countsLine, statusCell } from "../terminal/format.ts";

@@ -3,8 +3,8 @@ import { PROVISION_STEPS, STEP_NAMES } from "../../api/contract/provision-steps.
 import type { HubClient } from "../client/hub-client.ts";
 import { Unreachable } from "../client/tls.ts";
 import { nodeById } from "../find-nodes.ts";
-import { CANCEL_WAIT_S } from "../follow-job.ts";
-import { hasEnded, isUnfinished } from "../job-report.ts";
+import { CANCEL_WAIT_S } from "../jobs/follow-job.ts";
+import { hasEnded, isUnfinished } from "../jobs/job-report.ts";
 import { toneOf } from "../terminal/format.ts";
 import { interruptible } from "../terminal/interrupt.ts";
 import type { Output } from "../terminal/output.ts";

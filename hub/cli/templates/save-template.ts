@@ -4,7 +4,7 @@ import { readTextFile } from "../../../shared/settings/index.ts";
 import { Refused } from "../client/hub-client.ts";
 import type { DataOf, InputOf } from "../client/routes.ts";
 import type { Invocation } from "../define.ts";
-import { uploadFile } from "../file-transfer.ts";
+import { uploadFile } from "../jobs/file-transfer.ts";
 import type { Fields } from "../saved-document.ts";
 import { StepDocument } from "./step-document.ts";
 

@@ -5,9 +5,9 @@ import type { Template } from "../../api/contract/templates.ts";
 import { type Closable, FormDialog } from "../components/dialog.tsx";
 import { NumberField, SelectField, TextField } from "../components/fields.tsx";
 import type { FormValues } from "../components/form.tsx";
-import { JobFields, jobActionOf } from "../dialogs/job-fields.tsx";
 import { useHub } from "../hooks/use-hub.ts";
 import { useList } from "../hooks/use-resource.ts";
+import { JobFields, jobActionOf } from "../jobs/job-fields.tsx";
 import { RolloutFields, rolloutOf, TargetFields, targetsOf } from "./reach-fields.tsx";
 
 const MISSED_RULES = { skip: "Skip that time", run_once: "Run once when it is back" };

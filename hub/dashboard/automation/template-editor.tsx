@@ -6,10 +6,10 @@ import { NumberField, SelectField, TextField } from "../components/fields.tsx";
 import type { FormValues } from "../components/form.tsx";
 import { Notice } from "../components/notice.tsx";
 import { type Columns, Table } from "../components/table.tsx";
-import { JobFields, jobActionOf } from "../dialogs/job-fields.tsx";
 import { useDialog } from "../hooks/use-dialog.ts";
 import { useHub } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
+import { JobFields, jobActionOf } from "../jobs/job-fields.tsx";
 import { stepLine } from "./labels.ts";
 
 type Steps = Pick<TemplateVersion, "steps" | "check" | "undo">;

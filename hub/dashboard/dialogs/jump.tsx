@@ -4,7 +4,6 @@ import type { Node } from "../../api/contract/nodes.ts";
 import type { Page } from "../../api/contract/route.ts";
 import { withQuery } from "../api/hub-connection.ts";
 import { type Closable, Dialog } from "../components/dialog.tsx";
-import { NodeIcon } from "../components/node-badges.tsx";
 import { Notice } from "../components/notice.tsx";
 import { Status } from "../components/status.tsx";
 import { useAction } from "../hooks/use-action.ts";
@@ -13,6 +12,7 @@ import { useLocation } from "../hooks/use-location.tsx";
 import { useList } from "../hooks/use-resource.ts";
 import { nodeState } from "../labels.ts";
 import { type Destination, pagesFor, SECTIONS } from "../navigation.ts";
+import { NodeIcon } from "../nodes/node-badges.tsx";
 
 const STEPS: Record<string, number> = { ArrowDown: 1, ArrowUp: -1 };
 

@@ -6,11 +6,11 @@ import type { ProvisionType } from "../../api/contract/provision-steps.ts";
 import { type Closable, Dialog, OutcomeDialog } from "../components/dialog.tsx";
 import { CodeField, SelectField, TextField } from "../components/fields.tsx";
 import { Form, type FormValues } from "../components/form.tsx";
-import { HostKeyReview, type TrustedHosts } from "../components/host-key-review.tsx";
 import { NameList } from "../components/name-list.tsx";
-import { ProvisionProgress } from "../components/provision-progress.tsx";
 import { plural } from "../format.ts";
 import { useHub } from "../hooks/use-hub.ts";
+import { HostKeyReview, type TrustedHosts } from "../nodes/host-key-review.tsx";
+import { ProvisionProgress } from "../nodes/provision-progress.tsx";
 import { nameOrCount } from "./bulk.tsx";
 
 interface Props extends Closable {

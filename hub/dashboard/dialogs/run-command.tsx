@@ -13,8 +13,8 @@ import { Notice } from "../components/notice.tsx";
 import { plural } from "../format.ts";
 import { useHub } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
+import { JobFields, jobActionOf } from "../jobs/job-fields.tsx";
 import { nameOrCount } from "./bulk.tsx";
-import { JobFields, jobActionOf } from "./job-fields.tsx";
 
 const POWER_VERBS: Partial<Record<JobKind, string>> = { reboot: "Reboot", shutdown: "Shut down" };
 const PROSPECTS = { run: "Would run on", wait: "Would wait for", skip: "Would skip", fail: "Would fail on" };

@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
 import type { Alert } from "../../api/contract/alerts.ts";
-import { AlertRules, OffHoursList } from "../components/alert-policy.tsx";
+import { AlertRules, OffHoursList } from "../alerts/alert-policy.tsx";
+import { Notifiers } from "../alerts/notifiers.tsx";
 import { EmptyState } from "../components/empty-state.tsx";
 import { Message } from "../components/message.tsx";
 import { NameList } from "../components/name-list.tsx";
-import { Notifiers } from "../components/notifiers.tsx";
 import { PageHeader } from "../components/page-header.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
 import { Status } from "../components/status.tsx";

@@ -2,12 +2,12 @@ import type { VNode } from "preact";
 import type { Job } from "../../api/contract/jobs.ts";
 import { EmptyState } from "../components/empty-state.tsx";
 import { FilterSelect } from "../components/filter-select.tsx";
-import { JOB_COLUMNS } from "../components/job-columns.tsx";
 import { PageHeader } from "../components/page-header.tsx";
 import { PagedTable } from "../components/table.tsx";
 import { useIdentity } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
 import { usePagedList } from "../hooks/use-resource.ts";
+import { JOB_COLUMNS } from "../jobs/job-columns.tsx";
 import { JOB_STATES } from "../labels.ts";
 import { isOperator } from "../permissions.ts";
 

@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import type { JoinToken } from "../../api/contract/access.ts";
-import { TagLinks } from "../components/node-badges.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
 import type { Columns } from "../components/table.tsx";
 import { TokenPage } from "../components/token-page.tsx";
 import { AddPiDialog } from "../dialogs/add-pi.tsx";
 import { formatActor, formatCount } from "../format.ts";
 import { TYPE_LABELS } from "../labels.ts";
+import { TagLinks } from "../nodes/node-badges.tsx";
 
 const COLUMNS: Columns<JoinToken> = {
   Token: ({ id }) => <strong>#{id}</strong>,

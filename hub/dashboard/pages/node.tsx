@@ -6,16 +6,10 @@ import { NodeTemplates } from "../automation/node-templates.tsx";
 import { AssignDialog } from "../clusters/entries.ts";
 import { EmptyState } from "../components/empty-state.tsx";
 import { Icon } from "../components/icon.tsx";
-import { JOB_COLUMNS } from "../components/job-columns.tsx";
 import { Loaded } from "../components/loaded.tsx";
 import { Message } from "../components/message.tsx";
-import { NoAgentNotice } from "../components/no-agent-notice.tsx";
-import { NodeBadges } from "../components/node-badges.tsx";
-import { FleetFacts, HardwareFacts } from "../components/node-facts.tsx";
-import { NodeMetrics } from "../components/node-metrics.tsx";
 import { Notice } from "../components/notice.tsx";
 import { PageHeader } from "../components/page-header.tsx";
-import { ProvisionNotices } from "../components/provision-progress.tsx";
 import { ControllerActions, RoleBadge } from "../components/raft.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
 import { Status } from "../components/status.tsx";
@@ -33,8 +27,14 @@ import { useIdentity } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
 import { useMember } from "../hooks/use-raft.tsx";
 import { useItem, useList } from "../hooks/use-resource.ts";
+import { JOB_COLUMNS } from "../jobs/job-columns.tsx";
 import { nodeState, warningTitle } from "../labels.ts";
 import { NODE_TABS, type NodeTab } from "../node-tabs.ts";
+import { NoAgentNotice } from "../nodes/no-agent-notice.tsx";
+import { NodeBadges } from "../nodes/node-badges.tsx";
+import { FleetFacts, HardwareFacts } from "../nodes/node-facts.tsx";
+import { NodeMetrics } from "../nodes/node-metrics.tsx";
+import { ProvisionNotices } from "../nodes/provision-progress.tsx";
 import {
   awaitsApproval,
   hasAgent,

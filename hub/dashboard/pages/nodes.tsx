@@ -1,15 +1,9 @@
 import type { VNode } from "preact";
 import type { Node, NodeCounts } from "../../api/contract/nodes.ts";
 import { isDefault } from "../clusters/labels.ts";
-import { ArrivalBanners } from "../components/arrival-banners.tsx";
-import { BulkBar } from "../components/bulk-bar.tsx";
 import { EmptyState } from "../components/empty-state.tsx";
-import { FleetSummary } from "../components/fleet-summary.tsx";
-import { FleetVerdict } from "../components/fleet-verdict.tsx";
 import { Icon } from "../components/icon.tsx";
 import { Loaded } from "../components/loaded.tsx";
-import { filtersIn, NodeFilters, sortIn } from "../components/node-filters.tsx";
-import { NodeTable } from "../components/node-table.tsx";
 import { PageHeader } from "../components/page-header.tsx";
 import { Pager } from "../components/pager.tsx";
 import { AddHubButton } from "../components/raft.tsx";
@@ -24,6 +18,12 @@ import { useIdentity } from "../hooks/use-hub.ts";
 import { useLocation } from "../hooks/use-location.tsx";
 import { useItem, usePagedList } from "../hooks/use-resource.ts";
 import { useSelection } from "../hooks/use-selection.ts";
+import { ArrivalBanners } from "../nodes/arrival-banners.tsx";
+import { BulkBar } from "../nodes/bulk-bar.tsx";
+import { FleetSummary } from "../nodes/fleet-summary.tsx";
+import { FleetVerdict } from "../nodes/fleet-verdict.tsx";
+import { filtersIn, NodeFilters, sortIn } from "../nodes/node-filters.tsx";
+import { NodeTable } from "../nodes/node-table.tsx";
 import { isAdmin, isOperator } from "../permissions.ts";
 
 export function NodesPage(): VNode {

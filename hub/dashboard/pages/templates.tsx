@@ -3,7 +3,6 @@ import type { Template } from "../../api/contract/templates.ts";
 import { countsLine } from "../automation/labels.ts";
 import { TemplateEditor } from "../automation/template-editor.tsx";
 import { EmptyState } from "../components/empty-state.tsx";
-import { TagLinks } from "../components/node-badges.tsx";
 import { PageHeader } from "../components/page-header.tsx";
 import { RelativeTime } from "../components/relative-time.tsx";
 import { Status } from "../components/status.tsx";
@@ -12,6 +11,7 @@ import { useDialog } from "../hooks/use-dialog.ts";
 import { useIdentity } from "../hooks/use-hub.ts";
 import { usePagedList } from "../hooks/use-resource.ts";
 import { JOB_STATES } from "../labels.ts";
+import { TagLinks } from "../nodes/node-badges.tsx";
 import { isOperator } from "../permissions.ts";
 
 const COLUMNS: Columns<Template> = {

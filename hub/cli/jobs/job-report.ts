@@ -1,0 +1,43 @@
+import type { Job, JobResult } from "../../api/contract/jobs.ts";
+import { duration, toneOf } from "../terminal/format.ts";
+import type { Output } from "../terminal/output.ts";
+
+export function hasEnded(job: Job): boolean {
+  return job.status !== "pending" && job.status !== "running";
+}
+
+export function isUnfinished(result: JobResult): boolean {
+  return result.status === "queued" || result.status === "running";
+}
+
+/** `3 succeeded, 1 failed`. */
+export function countsOf(job: Job): string {
+  return Object.entries(job.counts)
+    .filter(([, count]) => count > 0)
+    .map(([status, count]) => `${count} ${status}`)
+    .join(", ");
+}
+
+/**
+ * `labelled` puts the node's name before every line, so that no node can print another's verdict.
+ * `bare` leaves stdout to the command alone, as ssh does.
+ */
+export function printResult(out: Output, jobId: number, result: JobResult, style: "labelled" | "bare"): void {
+  const { name, status, exit_code, duration_ms, message } = result;
+  for (const channel of ["stdout", "stderr"] as const) {
+    out.quote(channel, result[channel] ?? "", style === "labelled" ? `${name} | ` : "");
+    if (result[`${channel}_truncated`]) {
+      const command = `pi-controller jobs output ${jobId} id:${result.id}${channel === "stderr" ? " --stderr" : ""}`;
+      out.note(`${name}: ${channel} is cut short. "${command}" prints all that was kept.`, "warning");
+    }
+  }
+  const facts = [
+    status,
+    result.changed !== null && (result.changed ? "changed" : "unchanged"),
+    exit_code !== null && `exit code ${exit_code}`,
+    duration_ms !== null && duration(duration_ms),
+  ];
+  const verdict = `${name}: ${facts.filter(Boolean).join(", ")}${message ? `. ${message}` : ""}`;
+  if (style === "labelled") out.line(verdict, toneOf(status));
+  else out.note(verdict, toneOf(status));
+}

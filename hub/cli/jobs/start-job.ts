@@ -1,0 +1,141 @@
+import type { Command } from "commander";
+import type * as z from "zod";
+import { UsageError } from "../../../shared/errors.ts";
+import { counted } from "../../../shared/text.ts";
+import type { JobAction } from "../../api/contract/job-kinds.ts";
+import type { DryRun, Job, NewJob, Rollout, Targets } from "../../api/contract/jobs.ts";
+import { seconds } from "../arguments.ts";
+import type { HubClient } from "../client/hub-client.ts";
+import type { Invocation } from "../define.ts";
+import { findClusterId, findNodes } from "../find-nodes.ts";
+import { interruptible } from "../terminal/interrupt.ts";
+import type { Output } from "../terminal/output.ts";
+import {
+  addRolloutOptions,
+  addTargetOptions,
+  type RolloutOptions,
+  type TargetOptions,
+} from "./rollout-options.ts";
+import { type Watched, type WatchOptions, watchJob } from "./watch-job.ts";
+
+export type JobRequest = z.input<typeof JobAction>;
+
+export interface WaitOptions extends WatchOptions {
+  wait: boolean;
+}
+
+export interface JobOptions extends WaitOptions, TargetOptions, RolloutOptions {
+  timeout?: number;
+  expires?: number;
+  dryRun?: boolean;
+}
+
+/** The flags that every kind of job has. */
+export function addJobOptions(command: Command, defaultTimeout = "10m"): Command {
+  addTargetOptions(command)
+    .option("--timeout <TIME>", `stop it on a node after so long (default: ${defaultTimeout})`, seconds)
+    .option("--expires <TIME>", "how long a node may wait to start (default: 7d, power jobs 1h)", seconds);
+  addRolloutOptions(command).option("--dry-run", "only show where it would run");
+  return addWaitOptions(command);
+}
+
+export function addWaitOptions(command: Command): Command {
+  return command
+    .option("--follow", "print several nodes' output as it comes")
+    .option("--no-wait", "print the job's id and return")
+    .option("--wait-offline", "keep waiting for nodes that are offline");
+}
+
+/** The arguments before `--`, and those after it. */
+export function splitAtDashes(args: string[]): [before: string[], after: string[]] {
+  // Commander drops the `--`, so only the raw arguments tell where it was.
+  const separator = process.argv.indexOf("--");
+  const after = separator < 0 ? [] : process.argv.slice(separator + 1);
+  return [args.slice(0, args.length - after.length), after];
+}
+
+/** Makes the job and reports on it. Null if it was not waited for. */
+export async function startJob(
+  invocation: Invocation<JobOptions>,
+  names: string[],
+  { kind, params }: JobRequest,
+): Promise<Watched | null> {
+  const { hub, out, options } = invocation;
+  const body = {
+    kind,
+    params: { ...params, timeout_s: options.timeout },
+    targets: await targetsOf(hub, names, options),
+    rollout: rolloutOf(options),
+    expires_in_s: options.expires,
+  } as z.input<typeof NewJob>;
+  if (options.dryRun) {
+    printDryRun(out, await hub.call("POST /jobs/dry-run", { body }));
+    return null;
+  }
+  const isOneNamedNode = names.length === 1 && !options.tag && !options.cluster;
+  return launch(invocation, () => hub.call("POST /jobs", { body }), isOneNamedNode);
+}
+
+/** Ctrl-C cancels the job, even while `create` is still making it. `isBare` is as for `watchJob`. */
+export async function launch(
+  invocation: Invocation<WaitOptions>,
+  create: () => Promise<Job>,
+  isBare = false,
+): Promise<Watched | null> {
+  const { out, options } = invocation;
+  let watched: Watched | null = null;
+  await interruptible(async (interrupt) => {
+    const job = await create();
+    if (options.wait || interrupt.aborted) watched = await watchJob(invocation, job, isBare, interrupt);
+    else {
+      out.result(job, () => {
+        out.line(String(job.id));
+        out.note(`Started on ${counted(job.target_count, "Pi")}. See "pi-controller jobs show ${job.id}".`);
+      });
+    }
+  });
+  return watched;
+}
+
+export function printDryRun(out: Output, plan: DryRun): void {
+  out.result(plan, () => {
+    out.note(`A dry run, which has changed nothing: ${plan.summary}`);
+    out.table(plan.targets, {
+      NODE: ({ name }) => name,
+      WOULD: ({ action }) => action,
+      WHY: ({ message }) => message,
+    });
+  });
+}
+
+export async function targetsOf(
+  hub: HubClient,
+  names: string[],
+  { tag, cluster, all }: TargetOptions,
+): Promise<Targets> {
+  const isChosen = names.length > 0 || tag !== undefined || cluster !== undefined;
+  if (all && isChosen)
+    throw new UsageError("--all means every node. Drop it, or drop the names, --tag and --cluster.");
+  if (all) return { all };
+  if (!isChosen)
+    throw new UsageError(
+      'Say where to run it: name nodes (before any "--"), or give --tag, --cluster or --all.',
+    );
+  const nodes = await findNodes(hub, names);
+  for (const { name, approved, key_fingerprint, own_hub_url } of nodes) {
+    if (own_hub_url) throw new UsageError(`${name} is a hub of its own. Run the job there: ${own_hub_url}`);
+    if (!key_fingerprint)
+      throw new UsageError(
+        `${name} has no agent to run a command. Install one with "pi-controller provision", or the line from "pi-controller token".`,
+      );
+    if (!approved)
+      throw new UsageError(`${name} waits for approval. Let it in with "pi-controller approve".`);
+  }
+  const ids = nodes.length > 0 ? nodes.map(({ id }) => id) : undefined;
+  return { ids, tags: tag, cluster_id: await findClusterId(hub, cluster) };
+}
+
+export function rolloutOf({ batchSize, maxFailures, canary }: RolloutOptions): Rollout | undefined {
+  const rollout = { batch_size: batchSize, max_failures: maxFailures, canary };
+  return Object.values(rollout).some((value) => value !== undefined) ? rollout : undefined;
+}

@@ -1,0 +1,131 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { ConnectionTest } from "../../api/contract/discovery.ts";
+import type { Node } from "../../api/contract/nodes.ts";
+import { CheckField, NumberField } from "../components/fields.tsx";
+import { Form, type FormValues } from "../components/form.tsx";
+import { Notice } from "../components/notice.tsx";
+import { messageOf } from "../hooks/use-action.ts";
+import { useHub } from "../hooks/use-hub.ts";
+import { useSignalEffect } from "../hooks/use-signal-effect.ts";
+
+const TESTS_AT_ONCE = 4;
+const SSH_PORT = 22;
+
+export interface TrustedHosts {
+  port: number;
+  hosts: { node: Node; fingerprint: string }[];
+}
+
+interface Props {
+  nodes: Node[];
+  onTrust(trusted: TrustedHosts): void;
+  onCancel(): void;
+}
+
+type Finding = { fingerprint: string; pinned: string | null } | { problem: string };
+
+const hasChanged = (finding: Finding): boolean =>
+  "pinned" in finding && finding.pinned !== null && finding.pinned !== finding.fingerprint;
+
+export function HostKeyReview({ nodes, onTrust, onCancel }: Props): VNode {
+  const [port, setPort] = useState(SSH_PORT);
+  const findings = useHostKeys(nodes, port);
+
+  async function trust({ number, checked }: FormValues): Promise<void> {
+    const typedPort = number("port") ?? SSH_PORT;
+    if (typedPort !== port) return setPort(typedPort);
+    if (nodes.some(({ id }) => !findings[id])) throw new Error("Some host keys are still being read.");
+    const hosts = nodes.flatMap((node) => {
+      const finding = findings[node.id];
+      if (!finding || "problem" in finding || (hasChanged(finding) && !checked(`accept-${node.id}`)))
+        return [];
+      return { node, fingerprint: finding.fingerprint };
+    });
+    if (hosts.length === 0) throw new Error("There is no host key to trust, so nothing can be provisioned.");
+    onTrust({ port, hosts });
+  }
+
+  return (
+    <Form submitLabel="Trust and continue" onSubmit={trust} onCancel={onCancel}>
+      <p>
+        Your login goes only to a machine that proves the key shown here. On a Pi,{" "}
+        <code>ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub</code> shows its own.
+      </p>
+      <ul class="review" aria-label="Host keys">
+        {nodes.map((node) => (
+          <li key={node.id}>
+            <p>
+              <strong>{node.name}</strong> <span class="muted">{node.ip_address}</span>
+            </p>
+            <HostKey nodeId={node.id} finding={findings[node.id]} />
+          </li>
+        ))}
+      </ul>
+      <details>
+        <summary>Another SSH port</summary>
+        <NumberField
+          label="SSH port"
+          name="port"
+          min={1}
+          max={65535}
+          placeholder={String(SSH_PORT)}
+          hint="Press Enter to read the keys again."
+        />
+      </details>
+    </Form>
+  );
+}
+
+function HostKey({ nodeId, finding }: { nodeId: number; finding: Finding | undefined }): VNode {
+  if (!finding) return <p class="loading">Reading its host key…</p>;
+  if ("problem" in finding) return <Notice tone="warn">It is left out. {finding.problem}</Notice>;
+  return (
+    <>
+      <p>
+        <code>{finding.fingerprint}</code>{" "}
+        {finding.pinned === finding.fingerprint && <small>pinned earlier</small>}
+      </p>
+      {hasChanged(finding) && (
+        <>
+          <Notice tone="bad">
+            <strong>The host key has changed</strong> from <code>{finding.pinned}</code>. Unless you reflashed
+            this Pi, another machine has its address.
+          </Notice>
+          <CheckField label="I reflashed it: trust the new key" name={`accept-${nodeId}`} />
+        </>
+      )}
+    </>
+  );
+}
+
+function useHostKeys(nodes: Node[], port: number): Record<number, Finding | undefined> {
+  const hub = useHub();
+  const [findings, setFindings] = useState<Record<number, Finding>>({});
+
+  async function read(id: number): Promise<Finding> {
+    const test = await hub.write<ConnectionTest>("POST", `/nodes/${id}/test-connection`, { ssh_port: port });
+    const fingerprint = test.ssh?.fingerprint;
+    if (!fingerprint) return { problem: `No SSH on port ${port}. ${test.summary} ${test.advice}` };
+    // A selection may be older than the pin.
+    const { data } = await hub.read<{ data: Node }>(`/nodes/${id}`);
+    return { fingerprint, pinned: data.ssh_fingerprint };
+  }
+
+  useSignalEffect(
+    (signal) => {
+      setFindings({});
+      const queue = nodes.values();
+      async function work(): Promise<void> {
+        for (const { id } of queue) {
+          const finding = await read(id).catch((error) => ({ problem: messageOf(error) }));
+          if (signal.aborted) return;
+          setFindings((before) => ({ ...before, [id]: finding }));
+        }
+      }
+      for (let worker = 0; worker < TESTS_AT_ONCE; worker++) void work();
+    },
+    [port],
+  );
+  return findings;
+}
