@@ -3,9 +3,12 @@ import type { HubClient } from "../support/hub-client.ts";
 import { PinsClient } from "../support/pins.ts";
 import { EMULATED_PI_PATIENCE_MS, type EmulatedPi } from "./harness/emulated-pi.ts";
 
-const PATIENCE = { timeout: EMULATED_PI_PATIENCE_MS, interval: 20 };
+const PATIENCE = { timeout: EMULATED_PI_PATIENCE_MS, interval: 100 };
 const AN_HOUR_MS = 3_600_000;
 const LED = 21;
+
+/** What the agent logs on the console. Watching for it costs less than asking the hub again and again. */
+export const CONNECTED = /Connected and approved/;
 
 const HIDE_SYSFS = "mount -t tmpfs none /sys/class/gpio";
 const SHOW_SYSFS = "umount /sys/class/gpio";
@@ -96,13 +99,17 @@ export async function aCrashLeavesOutputsAndEndsPulses(bench: Bench): Promise<vo
 
   await api.startJob(node.name, "kill -KILL $(cat /agent.pid)");
   const seen = new Set<string>();
-  await vi.waitFor(async () => {
+  const probeOutputs = async (): Promise<void> => {
     for (const bcm of [17, 24, 25]) seen.add(await board.wires.probe(bcm));
-    await bench.expectWire(22, "out 0");
+  };
+  await vi.waitFor(async () => {
+    await probeOutputs();
+    expect(board.console.output.match(new RegExp(CONNECTED, "g"))).toHaveLength(2);
   }, PATIENCE);
-  await vi.waitFor(() => pins.list(), { ...PATIENCE, interval: 200 });
-  for (const bcm of [17, 24, 25]) seen.add(await board.wires.probe(bcm));
+  await vi.waitFor(() => pins.list(), PATIENCE);
+  await probeOutputs();
   expect([...seen]).toEqual(["out 1"]);
+  await bench.expectWire(22, "out 0");
   expect(await bench.shell(trigger)).toBe("[panic]\n");
   await bench.expectWire(LED, "out 0");
   expect(await pins.read(26)).toMatchObject({ held_by: null });

@@ -2,20 +2,26 @@ import { readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { AGENT_FILE_NAME } from "../../shared/install/layout.ts";
-import { AGENT_BUNDLE, type Hub, startHub } from "../support/programs.ts";
+import { AGENT_BUNDLE, HUB_BUNDLE, type Hub, startHub } from "../support/programs.ts";
 import * as gpio from "./emulated-gpio.ts";
 import { bootEmulatedPi, EMULATED_PI_PATIENCE_MS, emulatedPi } from "./harness/emulated-pi.ts";
 import { waitForWarning } from "./harness/fleet.ts";
 import { Lab } from "./harness/lab.ts";
 import { namespaces, requires } from "./harness/requires.ts";
+import { faketime, hurried } from "./harness/wrong-clock.ts";
 
-requires(namespaces, emulatedPi);
+requires(namespaces, emulatedPi, faketime);
 
 function agentFiles(): string[] {
   const dist = dirname(AGENT_BUNDLE);
   return readdirSync(dist)
     .filter((name) => AGENT_FILE_NAME.test(name))
     .map((name) => join(dist, name));
+}
+
+/** The hub's deadlines are made for a real Pi, which is many times as fast as this one on a busy machine. */
+async function startPatientHub(lab: Lab): Promise<Hub> {
+  return startHub({ on: await lab.addHost("hub"), command: hurried(1 / 20, [process.execPath, HUB_BUNDLE]) });
 }
 
 async function agentLoop(hub: Hub, flags = ""): Promise<string> {
@@ -27,16 +33,17 @@ test(
   "under Debian's Node 18 on a Pi 3, the agent joins, reports the board, runs a command and drives pins",
   async () => {
     const lab = await Lab.create();
-    const hub = await startHub({ on: await lab.addHost("hub") });
+    const hub = await startPatientHub(lab);
     const pi = await bootEmulatedPi(lab, {
       hostname: "raspberrypi",
-      files: agentFiles(),
+      // Gathering it takes a start of Node, which costs less on the other board.
+      files: agentFiles().filter((path) => !path.includes("inventory")),
       script: await agentLoop(hub),
     });
 
-    expect(
-      await hub.api.waitForNode("raspberrypi", { status: "ready" }, EMULATED_PI_PATIENCE_MS),
-    ).toMatchObject({
+    await pi.console.waitForOutput(gpio.CONNECTED, EMULATED_PI_PATIENCE_MS);
+    const node = await hub.api.waitForNode("raspberrypi");
+    expect(node).toMatchObject({
       model: "Raspberry Pi 3 Model B",
       architecture: "arm64",
       cpu_cores: 4,
@@ -50,18 +57,13 @@ test(
         gpio_base: 458,
       },
     });
+    // Like the real board it has no clock, and this one runs from memory.
+    await waitForWarning(hub.api, "raspberrypi", "clock_skew");
+    await waitForWarning(hub.api, "raspberrypi", "volatile_root");
     expect(await hub.api.run("raspberrypi", "uname -m; node --version")).toMatchObject({
       status: "succeeded",
       stdout: expect.stringMatching(/^aarch64\nv18\.\d+\.\d+\n$/),
     });
-    // Like the real board it has no clock, and this one runs from memory.
-    await waitForWarning(hub.api, "raspberrypi", "clock_skew");
-    await waitForWarning(hub.api, "raspberrypi", "volatile_root");
-    const node = await hub.api.waitForNode(
-      "raspberrypi",
-      { inventory: { disks: expect.any(Array) } },
-      EMULATED_PI_PATIENCE_MS,
-    );
 
     const bench = new gpio.Bench(hub.api, node, pi);
     await gpio.lookingChangesNothing(bench);
@@ -74,19 +76,19 @@ test(
 );
 
 test(
-  "on QEMU's virt board, edges arrive by interrupt through both versions of gpiomon",
+  "on QEMU's virt board, edges arrive by interrupt through both versions of gpiomon, and the inventory is gathered",
   async () => {
     const lab = await Lab.create();
-    const hub = await startHub({ on: await lab.addHost("hub") });
+    const hub = await startPatientHub(lab);
     const board = await bootEmulatedPi(lab, {
       board: "virt",
       hostname: "virt",
-      // The inventory would only slow it down.
-      files: agentFiles().filter((path) => !path.includes("inventory")),
+      files: agentFiles(),
       script: `mount -t debugfs none /sys/kernel/debug; ${await agentLoop(hub, "--gpio-chip 9030000.pl061")}`,
     });
-    const node = await hub.api.waitForNode("virt", { status: "ready" }, EMULATED_PI_PATIENCE_MS);
-    await gpio.edgesArrive(new gpio.Bench(hub.api, node, board));
+    await board.console.waitForOutput(gpio.CONNECTED, EMULATED_PI_PATIENCE_MS);
+    await gpio.edgesArrive(new gpio.Bench(hub.api, await hub.api.waitForNode("virt"), board));
+    await hub.api.waitForNode("virt", { inventory: { disks: expect.any(Array) } }, EMULATED_PI_PATIENCE_MS);
   },
   2 * EMULATED_PI_PATIENCE_MS,
 );

@@ -7,7 +7,7 @@ import type { Lab } from "./lab.ts";
 import { program, type Requirement } from "./requires.ts";
 import { Wires } from "./wires.ts";
 
-export const EMULATED_PI_PATIENCE_MS = 300_000;
+export const EMULATED_PI_PATIENCE_MS = 600_000;
 
 const imageDir = (): string => cachedDir("pi3", "fetch-emulated-pi.sh");
 
@@ -15,6 +15,16 @@ export const emulatedPi: Requirement = () =>
   program("qemu-system-aarch64", "qemu-system-arm")() ??
   program("cpio")() ??
   (existsSync(imageDir()) ? null : "needs the emulated Pi's image (test/lab/harness/fetch-emulated-pi.sh)");
+
+/** Code that stays at one address is translated only once, and cores that take turns are best left idle. */
+const THRIFTY_KERNEL = [
+  "nokaslr",
+  "norandmaps",
+  "isolcpus=1-3",
+  "mitigations=off",
+  "init_on_alloc=0",
+  "cryptomgr.notests",
+];
 
 const BOARDS = {
   raspi3b: {
@@ -79,12 +89,12 @@ export async function bootEmulatedPi(
 
   const qemu = [
     ["ip", "netns", "exec", namespace, "qemu-system-aarch64"],
-    // With a thread per core, boots often stall on a small machine.
-    ["-accel", "tcg,thread=single", "-no-reboot"],
+    // While the guest works, its time is counted in instructions, so a busy machine trips no deadline in it.
+    ["-accel", "tcg,thread=single", "-icount", "shift=1", "-no-reboot"],
     board.flags(image, `unix:${control},server=on,wait=off`),
     ["-display", "none", "-monitor", "none", "-serial", "stdio"],
     ["-kernel", join(image, "kernel"), "-initrd", initrd],
-    ["-append", "console=ttyAMA0 panic=-1 quiet"],
+    ["-append", ["console=ttyAMA0 panic=-1 quiet", ...THRIFTY_KERNEL].join(" ")],
     ["-netdev", `tap,id=lab,ifname=${device},script=no,downscript=no`],
   ].flat();
   const serial = new Child(qemu, { label: "emulated Pi", scope });
