@@ -9,7 +9,7 @@ import { Nomad } from "./nomad.ts";
 import type { Plan } from "./plan.ts";
 import { times } from "./run-scope.ts";
 import { median, type Row } from "./table.ts";
-import { cpuSeconds, meter, rssMb, stopwatch, trafficBytes, writtenBytes } from "./usage.ts";
+import { cpuSeconds, meter, ownMemoryMb, rssMb, stopwatch, trafficBytes, writtenBytes } from "./usage.ts";
 
 const COPIES = 3;
 const DAY_S = 86_400;
@@ -78,7 +78,7 @@ export async function measureHubAway({ idleS }: Plan, scope: Scope): Promise<Row
   const agents = await times(COPIES, async (index) => (await addAgent(lab, hub, `pi-${index}`)).process);
   await hub.process.stop();
   await sleep(idleS * WARM_UP_SHARE * 1000);
-  const growths = agents.map(({ pid }) => meter(rssMb, pid));
+  const growths = agents.map(({ pid }) => meter(ownMemoryMb, pid));
   await sleep(idleS * (1 - WARM_UP_SHARE) * 1000);
   const value = median(growths.map((growth) => growth()));
   return [

@@ -13,12 +13,12 @@ import { Churn } from "./churn.ts";
 import { prepare, report } from "./report.ts";
 import { note, withScope } from "./run-scope.ts";
 import { formatNumber, median, type Row } from "./table.ts";
-import { openFiles, rssMb, stopwatch } from "./usage.ts";
+import { openFiles, ownMemoryMb, stopwatch } from "./usage.ts";
 
 /** Lets the last round's sockets close before they are counted. */
 const REST_MS = 2000;
 const GAUGES = [
-  { name: "RSS", unit: "MB", read: rssMb, times: 1.1 },
+  { name: "anonymous memory", unit: "MB", read: ownMemoryMb, times: 1.1 },
   { name: "file descriptors", unit: "", read: openFiles, times: 1 },
 ];
 

@@ -7,6 +7,8 @@ const field = (text: string, name: string): number =>
   Number(new RegExp(`^${name}:\\s*(\\d+)`, "m").exec(text)?.[1]);
 
 export const rssMb = (pid: number): number => field(proc(pid, "status"), "VmRSS") / 1024;
+/** Without the pages of program files, which the kernel takes back at will, and so could hide a leak. */
+export const ownMemoryMb = (pid: number): number => field(proc(pid, "status"), "RssAnon") / 1024;
 export const openFiles = (pid: number): number => readdirSync(`/proc/${pid}/fd`).length;
 
 /** Pages dirtied on any disk, by the process and its ended children. */
