@@ -1,6 +1,8 @@
-import { createPublicKey, type KeyObject, sign, verify } from "node:crypto";
+import { createHash, createPublicKey, type KeyObject, sign, verify } from "node:crypto";
 import type { TLSSocket } from "node:tls";
-import { fingerprintOf } from "./fingerprint.ts";
+
+// RFC 8410 §4: an Ed25519 key in SPKI is this header and then its 32 bytes.
+const SPKI_HEADER = "302a300506032b6570032100";
 
 /** Only the two ends of one TLS session know this value, so a signature over it cannot be relayed. */
 function sessionValue(socket: TLSSocket): Buffer {
@@ -18,8 +20,9 @@ export function publicKeyOf(privateKey: KeyObject): string {
     .toString("base64url");
 }
 
+/** As `fingerprintOf`, without OpenSSL's encoder, which is slow enough to show when a fleet enrols. */
 export function agentFingerprint(publicKey: string): string {
-  return fingerprintOf(importKey(publicKey));
+  return createHash("sha256").update(SPKI_HEADER, "hex").update(publicKey, "base64url").digest("hex");
 }
 
 export function signSession(socket: TLSSocket, privateKey: KeyObject): string {

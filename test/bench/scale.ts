@@ -144,6 +144,7 @@ async function measureCosts<Extra>(
   await server.stop();
   const [successor] = await Promise.all([subject.start(), back]);
   const restart = { restartS: awayS(), restartCpuS: cpuSeconds(successor.pid) };
+  step(`all back in ${formatNumber(restart.restartS)} s`);
   // The server goes first, so that the end of the fleet is not logged as an outage.
   await successor.stop();
   await simulator.kill();
@@ -172,5 +173,8 @@ async function pageP99Ms(hub: LabHub, seconds: number): Promise<number> {
   const latencies: number[] = [];
   for (const elapsedS = stopwatch(); elapsedS() < seconds; await sleep(PAGE_PAUSE_MS))
     latencies.push(await readPage());
+  note(
+    `${latencies.length} pages: ${[0.5, 0.9, 0.99, 1].map((share) => `p${share * 100} ${formatNumber(percentile(latencies, share))} ms`).join(", ")}`,
+  );
   return percentile(latencies, 0.99);
 }
