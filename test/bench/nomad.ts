@@ -40,7 +40,7 @@ export class Nomad {
 
   static async start(lab: Lab): Promise<Nomad> {
     const cached = cachedDir("nomad", FETCH_SCRIPT);
-    await mustRun([FETCH_SCRIPT, cached], { scope: lab.scope });
+    await mustRun([FETCH_SCRIPT], { scope: lab.scope });
     // The cache may be in a home that only root can enter.
     const binary = join(openDir(lab), "nomad");
     copyFileSync(join(cached, "nomad"), binary);

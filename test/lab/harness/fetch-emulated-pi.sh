@@ -1,35 +1,12 @@
 #!/bin/bash
 # Builds the emulated Pi's kernel, device tree and root file system from Debian 12's arm64 packages.
 # apt runs on a private state, so this needs no root and changes nothing but the cache.
-set -euo pipefail
+source "$(dirname "$0")/fetching.sh"
 
-cache=${PI_FLEET_LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pi-fleet-lab}
-# Named after this script, so that a change here builds it afresh.
-target=$cache/pi3-$(sha256sum <"$0" | cut -c1-12)
-[ ! -d "$target" ] || exit 0
-
-mkdir -p "$cache"
-work=$(mktemp -d "$cache/building-XXXXXX")
-trap 'rm -rf "$work"' EXIT
-cd "$work"
-mkdir -p state/lists/partial cache/archives/partial root/{proc,sys,dev,run,tmp,modules} kernel pi3
-touch state/status
-
-# The Debian mirror that this machine is set up to use, whether or not its lists have been fetched.
-mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | awk '/\/debian\/$/ && !found++')}
-keyring=/usr/share/keyrings/debian-archive-keyring.gpg
-[ -n "$mirror" ] || { echo "apt knows no Debian mirror. Set DEBIAN_MIRROR to one's URL." >&2; exit 1; }
-echo "deb [signed-by=$keyring] $mirror bookworm main" >sources.list
-
-private=(
-  -o "Dir::State=$work/state" -o "Dir::State::status=$work/state/status" -o "Dir::Cache=$work/cache"
-  -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=-
-  -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "APT::Sandbox::User=$(id -un)"
-  -o Acquire::Retries=3 -o Debug::NoLocking=1
-)
-apt-get "${private[@]}" -qq update
-apt-get "${private[@]}" -qq -y --download-only --no-install-recommends install busybox-static nodejs gpiod
-for package in cache/archives/*.deb; do dpkg-deb -x "$package" root; done
+begin pi3
+mkdir -p root/{proc,sys,dev,run,tmp,modules} kernel pi3
+use_arm64_packages bookworm
+unpack_arm64 busybox-static nodejs gpiod
 
 kernel=$(apt-cache "${private[@]}" depends linux-image-arm64 | awk '/Depends: linux-image/ { print $2 }')
 apt-get "${private[@]}" -qq download "$kernel"
@@ -47,8 +24,7 @@ for index in "${!modules[@]}"; do
 done
 
 # Debian 13's libgpiod 2, whose tools need their own C library. Copying /libgpiod2/bin to /usr/bin installs them.
-echo "deb [signed-by=$keyring] $mirror trixie main" >sources.list
-apt-get "${private[@]}" -qq update
+use_arm64_packages trixie
 mkdir -p trixie root/libgpiod2/{bin,lib,real}
 (cd trixie && apt-get "${private[@]}" -qq download gpiod libgpiod3 libc6)
 for package in trixie/*.deb; do dpkg-deb -x "$package" trixie; done

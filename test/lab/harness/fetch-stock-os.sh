@@ -1,20 +1,10 @@
 #!/bin/bash
 # Builds the disk that systemd hosts boot from: Debian 12 with what Raspberry Pi OS Lite has, and no Node.
 # cloud-init and Slurm are layers of their own on top. Needs root.
-set -euo pipefail
+source "$(dirname "$0")/fetching.sh"
 
-cache=${PI_FLEET_LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pi-fleet-lab}
-# Named after this script, so that a change here builds it afresh.
-target=$cache/stock-os-$(sha256sum <"$0" | cut -c1-12)
-[ ! -d "$target" ] || exit 0
-
-mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | awk '/\/debian\/$/ && !found++')}
-[ -n "$mirror" ] || { echo "apt knows no Debian mirror. Set DEBIAN_MIRROR to one's URL." >&2; exit 1; }
-
-mkdir -p "$cache"
-work=$(mktemp -d "$cache/building-XXXXXX")
-trap 'rm -rf --one-file-system "$work"' EXIT
-cd "$work"
+begin stock-os
+find_debian_mirror
 mkdir -p os/{base,cloud-init,slurm} overlay overlay-slurm merged
 
 # Mounts are made in a namespace of their own, so that none outlives a failure.
