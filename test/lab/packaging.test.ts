@@ -4,6 +4,7 @@ import { delimiter, join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { Child, mustRun } from "../support/child.ts";
 import { HubClient } from "../support/hub-client.ts";
+import { commandsIn } from "../support/manual.ts";
 import { CHECKOUT, enrolAgent, readRunningFile } from "../support/programs.ts";
 import { scratchDir, suiteScope } from "../support/scope.ts";
 import { expectToObey, hubAndPorch } from "./harness/fleet.ts";
@@ -75,12 +76,6 @@ test.each([
   });
   expect(await hub.cli("nodes")).toMatchObject({ code: 0, stdout: expect.stringContaining("porch") });
 });
-
-/** The lines of its shell blocks, without their comments. */
-function commandsIn(markdown: string): string[] {
-  const lines = [...markdown.matchAll(/^```sh\n(.*?)^```/gms)].flatMap(([, block = ""]) => block.split("\n"));
-  return lines.map((line) => line.replace(/(^|\s)#.*/, "").trim()).filter(Boolean);
-}
 
 async function signInLinkOf(program: Child): Promise<URL> {
   const find = (): string | undefined => program.stdout.match(/https:\/\/\S+\/sign-in\/\S+(?=\s)/)?.[0];

@@ -1,47 +1,21 @@
 import { setImmediate as settle } from "node:timers/promises";
-import type { Clock } from "../../../shared/clock.ts";
 import { createLogger } from "../../../shared/log.ts";
 import { Codec } from "../../../shared/mdns/codec.ts";
 import { type Mdns, type MdnsOptions, type Service, startMdns } from "../../../shared/mdns/index.ts";
 import type { InterfaceAddress } from "../../../shared/mdns/links.ts";
 import { type DnsRecord, MDNS_GROUP, type Message, message } from "../../../shared/mdns/message.ts";
 import type { Endpoint, MdnsSocket, Network } from "../../../shared/mdns/network.ts";
+import { SteppedClock } from "../../support/stepped-clock.ts";
 
 export const TYPE = "_pi-agent._tcp.local";
 export const PORCH: Service = { type: "_pi-agent._tcp", name: "porch", id: "a", port: 9091, txt: { v: "1" } };
 export const STRANGER = "10.0.0.99";
 
-class SteppedClock implements Clock {
-  private time = 0;
-  readonly sleepers = new Set<{ at: number; wake(): void }>();
-
-  now = (): number => this.time;
-  monotonic = (): number => this.time;
-
-  sleep(ms: number, signal: AbortSignal): Promise<void> {
-    return new Promise((resolve) => {
-      const wake = (): void => {
-        this.sleepers.delete(sleeper);
-        signal.removeEventListener("abort", wake);
-        resolve();
-      };
-      const sleeper = { at: this.time + ms, wake };
-      this.sleepers.add(sleeper);
-      signal.addEventListener("abort", wake);
-      if (signal.aborted) wake();
-    });
-  }
-
-  async advance(ms: number): Promise<void> {
-    const end = this.time + ms;
-    for (;;) {
-      await settle();
-      const [next] = [...this.sleepers].sort((a, b) => a.at - b.at);
-      if (!next || next.at > end) break;
-      this.time = next.at;
-      next.wake();
-    }
-    this.time = end;
+/** Packets that are on their way arrive before time moves. */
+class NetworkClock extends SteppedClock {
+  override async advance(ms: number): Promise<void> {
+    await settle();
+    await super.advance(ms);
   }
 }
 
@@ -91,7 +65,7 @@ export class MemoryHost implements Network {
 
 /** Each /24 is a switch. Real bytes travel, and come back to their sender as multicast does. */
 export class World {
-  readonly clock = new SteppedClock();
+  readonly clock = new NetworkClock();
   readonly codec = new Codec();
   private sent: Sent[] = [];
   private readonly hosts: MemoryHost[] = [];

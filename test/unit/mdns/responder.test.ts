@@ -41,7 +41,7 @@ describe("claiming a name", () => {
       own.txt,
       own.a,
     ]);
-    expect(world.clock.sleepers.size, "only the poll of the interfaces").toBe(1);
+    expect(world.clock.pending.length, "only the poll of the interfaces").toBe(1);
   });
 
   test("nothing is answered while probing, and stopping then needs no goodbye", async () => {
@@ -312,6 +312,6 @@ describe("changing", () => {
     await mdns.stop();
     const goodbyes = (await world.pass(10_000)).flatMap(({ answers }) => answers);
     expect(goodbyes.map(({ type, ttl }) => `${type} ${ttl}`)).toEqual(["PTR 0", "SRV 0", "TXT 0", "A 0"]);
-    expect([host.sockets.size, world.clock.sleepers.size]).toEqual([0, 0]);
+    expect([host.sockets.size, world.clock.pending.length]).toEqual([0, 0]);
   });
 });
