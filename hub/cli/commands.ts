@@ -32,39 +32,15 @@ import { addToken } from "./commands/token.ts";
 import { addTrust } from "./commands/trust.ts";
 import { addUsers } from "./commands/users.ts";
 
-/** In the order of the help. */
-const COMMANDS = [
-  addStatus,
-  addNodes,
-  addDiscovery,
-  addScan,
-  addToken,
-  addImage,
-  addApprove,
-  addProvision,
-  addRuntimes,
-  addRun,
-  addSsh,
-  addLogs,
-  addJobKinds,
-  addFiles,
-  addGpio,
-  addJobs,
-  addSchedules,
-  addTemplates,
-  addCluster,
-  addAlerts,
-  addNotifiers,
-  addRaft,
-  addSignInLink,
-  addUsers,
-  addApiToken,
-  addAudit,
-  addBackup,
-  addRestore,
-  addTrust,
-  addDoctor,
-];
+/** Under their headings in the help, and in its order. */
+const COMMANDS: Record<string, ((program: Command, distDir: string) => void)[]> = {
+  "Watch the fleet:": [addStatus, addNodes, addAlerts, addNotifiers],
+  "Find and add Pis:": [addDiscovery, addScan, addToken, addImage, addApprove, addProvision, addRuntimes],
+  "Work on one Pi:": [addSsh, addLogs, addGpio],
+  "Run jobs and clusters:": [addRun, addJobKinds, addFiles, addJobs, addSchedules, addTemplates, addCluster],
+  "Control access:": [addSignInLink, addUsers, addApiToken, addAudit, addTrust],
+  "Look after the hub:": [addInstall, addDoctor, addBackup, addRestore, addRaft],
+};
 
 const EXAMPLES = [
   "--with-agent           # run the hub, and an agent for this machine",
@@ -73,8 +49,11 @@ const EXAMPLES = [
 ];
 
 export function addCommands(program: Command, distDir: string): void {
-  for (const add of COMMANDS) add(program);
-  addInstall(program, distDir);
+  for (const [heading, adders] of Object.entries(COMMANDS)) {
+    program.commandsGroup(heading);
+    for (const add of adders) add(program, distDir);
+  }
+  program.commandsGroup("Help:");
   addExamples(program, EXAMPLES)
     .helpCommand("help [COMMAND]", "Show the help of a command")
     .addHelpText(
