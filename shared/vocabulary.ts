@@ -10,6 +10,16 @@ export const NODE_STATUSES = [
   "unknown",
 ] as const;
 export const NODE_ROLES = ["master", "worker"] as const;
+export const NODE_SORTS = [
+  "id",
+  "name",
+  "status",
+  "last_seen",
+  "cpu",
+  "memory",
+  "temperature",
+  "disk",
+] as const;
 
 export type NodeType = (typeof NODE_TYPES)[number];
 export type DiscoveryMethod = (typeof DISCOVERY_METHODS)[number];

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
-import { createRequire } from "node:module";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { messageOf } from "../../shared/errors.ts";
+import { findPackage } from "../../shared/install/find-package.ts";
 import { ARCHITECTURES, type Architecture } from "../api/contract/runtimes.ts";
 import type { DataPaths } from "../data-dir.ts";
 import { Refusal } from "../errors.ts";
@@ -92,11 +92,6 @@ async function readAddon(file: string): Promise<Buffer> {
   return buffer(readFromTarball(file, /^package\/index\.node$/)).catch((error: unknown) => {
     throw new Refusal("not_found", `The hub's SQLite addon is unusable: ${messageOf(error)}. Replace it.`);
   });
-}
-
-function findPackage(name: string, from: string): string | undefined {
-  const places = createRequire(join(from, "index.js")).resolve.paths(name) ?? [];
-  return places.map((place) => join(place, name)).find((dir) => existsSync(join(dir, "package.json")));
 }
 
 function requirePackage(name: string, from: string): string {

@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import * as z from "zod/mini";
+import { jsonOrNull } from "../text.ts";
 import { CommandId, type FileDigest } from "./commands.ts";
 
 /**
@@ -22,14 +23,6 @@ const MAX_NOTE_BYTES = 4096;
 /** The stream failed. Anything else that is thrown during a transfer is the fault of this side. */
 export class BrokenTransfer extends Error {}
 
-function jsonOrNull(line: Buffer): unknown {
-  try {
-    return JSON.parse(line.toString());
-  } catch {
-    return null;
-  }
-}
-
 export class TransferStream {
   private readonly chunks: AsyncIterator<Buffer>;
   private unread: Buffer = Buffer.alloc(0);
@@ -49,7 +42,7 @@ export class TransferStream {
       this.unread = Buffer.concat([this.unread, await this.next()]);
     }
     const end = this.unread.indexOf("\n");
-    const note = schema.safeParse(jsonOrNull(this.unread.subarray(0, end)));
+    const note = schema.safeParse(jsonOrNull(this.unread.subarray(0, end).toString()));
     this.unread = this.unread.subarray(end + 1);
     if (!note.success) throw new Error("a transfer's note is not valid");
     return note.data;

@@ -6,6 +6,7 @@ import {
   DISCOVERY_METHODS,
   NODE_ID_PATTERN,
   NODE_ROLES,
+  NODE_SORTS,
   NODE_STATUSES,
   NODE_TYPES,
 } from "../../../shared/vocabulary.ts";
@@ -68,17 +69,6 @@ export const Node = z.object({
   own_hub_url: z.string().nullable().describe("Of a provisioned controller, which runs a hub of its own."),
 });
 export type Node = z.infer<typeof Node>;
-
-export const NODE_SORTS = [
-  "id",
-  "name",
-  "status",
-  "last_seen",
-  "cpu",
-  "memory",
-  "temperature",
-  "disk",
-] as const;
 
 export const NodeQuery = PageQuery.extend({
   node_type: z.enum(NODE_TYPES).optional(),

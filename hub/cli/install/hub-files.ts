@@ -1,6 +1,6 @@
-import { existsSync, readFileSync } from "node:fs";
-import { createRequire } from "node:module";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { findPackage } from "../../../shared/install/find-package.ts";
 import { readTree } from "../../../shared/install/program-files.ts";
 import type { ProgramFiles } from "../../../shared/install/versions.ts";
 
@@ -21,9 +21,4 @@ export async function readHubFiles(distDir: string): Promise<ProgramFiles> {
   };
   await addPackage("libsql", distDir, false);
   return files;
-}
-
-function findPackage(name: string, from: string): string | undefined {
-  const places = createRequire(join(from, "index.js")).resolve.paths(name) ?? [];
-  return places.map((place) => join(place, name)).find((dir) => existsSync(join(dir, "package.json")));
 }

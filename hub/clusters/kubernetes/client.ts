@@ -3,7 +3,7 @@ import * as http from "node:http";
 import * as https from "node:https";
 import * as z from "zod";
 import { codeOf, messageOf } from "../../../shared/errors.ts";
-import { printable } from "../../../shared/text.ts";
+import { jsonOrNull, printable } from "../../../shared/text.ts";
 import type { Access } from "./access.ts";
 
 const PAGE_SIZE = 250;
@@ -184,14 +184,6 @@ async function readAll(response: http.IncomingMessage): Promise<string> {
     chunks.push(chunk);
   }
   return Buffer.concat(chunks).toString();
-}
-
-function jsonOrNull(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return null;
-  }
 }
 
 function explain(error: unknown): string {

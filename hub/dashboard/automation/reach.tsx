@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
+import { messageOf } from "../../../shared/errors.ts";
 import type { Targets } from "../../api/contract/jobs.ts";
 import { plural } from "../format.ts";
-import { messageOf } from "../hooks/use-action.ts";
 import { useHub } from "../hooks/use-hub.ts";
 import { useSignalEffect } from "../hooks/use-signal-effect.ts";
 

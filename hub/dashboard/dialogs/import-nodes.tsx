@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { useId, useState } from "preact/hooks";
+import { messageOf } from "../../../shared/errors.ts";
 import { counted } from "../../../shared/text.ts";
 import type { ImportReport } from "../../api/contract/node-transfer.ts";
 import { withQuery } from "../api/hub-connection.ts";
@@ -7,7 +8,6 @@ import { type Closable, FormDialog } from "../components/dialog.tsx";
 import { SelectField } from "../components/fields.tsx";
 import { Notice } from "../components/notice.tsx";
 import { Table } from "../components/table.tsx";
-import { messageOf } from "../hooks/use-action.ts";
 import { useHub } from "../hooks/use-hub.ts";
 import { useSignalEffect } from "../hooks/use-signal-effect.ts";
 

@@ -1,4 +1,5 @@
 import { useState } from "preact/hooks";
+import { messageOf } from "../../../shared/errors.ts";
 import { useHub } from "./use-hub.ts";
 
 export interface Action {
@@ -6,8 +7,6 @@ export interface Action {
   error: string | null;
   run(work: () => Promise<unknown>): Promise<void>;
 }
-
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 /** A change that the user asked for: one at a time, its failure kept for display, and the views refreshed. */
 export function useAction(): Action {

@@ -1,6 +1,12 @@
 import type { Command } from "commander";
-import { DISCOVERY_METHODS, NODE_ROLES, NODE_STATUSES, NODE_TYPES } from "../../../../shared/vocabulary.ts";
-import type { NODE_SORTS, Node, NodeQuery } from "../../../api/contract/nodes.ts";
+import {
+  DISCOVERY_METHODS,
+  NODE_ROLES,
+  NODE_SORTS,
+  NODE_STATUSES,
+  NODE_TYPES,
+} from "../../../../shared/vocabulary.ts";
+import type { Node, NodeQuery } from "../../../api/contract/nodes.ts";
 import { choice, several } from "../../arguments.ts";
 import { defineCommand, type Invocation, withHub } from "../../define.ts";
 import { findClusterId } from "../../find-nodes.ts";
@@ -14,17 +20,6 @@ import { addNodesSet } from "./set.ts";
 import { addNodesShow } from "./show.ts";
 import { addNodesTest } from "./test-connection.ts";
 import { addNodesTransfer } from "./transfer.ts";
-
-const SORTS: typeof NODE_SORTS = [
-  "id",
-  "name",
-  "status",
-  "last_seen",
-  "cpu",
-  "memory",
-  "temperature",
-  "disk",
-];
 
 interface Options extends Pick<Partial<NodeQuery>, "status" | "role" | "tag" | "name" | "sort" | "warning"> {
   type?: NodeQuery["node_type"];
@@ -93,7 +88,7 @@ function defineListing(parent: Command, usage: string, summary: string): Command
     .option("--waiting", "only agents that wait for approval")
     .option("--warnings", "only nodes that have a warning")
     .option("--warning <CODE>", "only nodes that have this warning, such as undervoltage")
-    .option("--sort <FIELD>", `${SORTS.join(", ")} (default: id)`, choice(SORTS))
+    .option("--sort <FIELD>", `${NODE_SORTS.join(", ")} (default: id)`, choice(NODE_SORTS))
     .option("--reverse", "reverse the order")
     .action(withHub(list));
 }
