@@ -56,6 +56,8 @@ export class PowerProbe {
     const alarm = this.alarmFile ? readInteger(this.alarmFile) : null;
     const bits = this.firmwareFile ? parseBits(readText(this.firmwareFile)) : this.askedBits;
     const present = (bits ?? 0) | (alarm ? UNDERVOLTAGE : 0);
+    // vcgencmd's answer grows a minute old, and the alarm tells whether its dip goes on.
+    if (alarm !== null && this.askedBits !== null) this.askedBits &= ~UNDERVOLTAGE;
     const now = this.clock.monotonic();
     if (present & UNDERVOLTAGE) this.lastDipAt = now;
     this.occurredBits |= present | (present >>> HAS_OCCURRED_SHIFT);

@@ -55,8 +55,8 @@ function LivePins({ node, mayDrive }: { node: Node; mayDrive: boolean }): VNode 
         <div class="card stack">
           <h2>Choose a pin</h2>
           <p class="muted">
-            A filled pin is high, and a hollow one low. Outputs are square, and inputs round. Pin 1 is at the
-            end that is farthest from the USB ports.
+            A filled pin is high, and a hollow one low. A dotted one is unknown or refused. Outputs are
+            square, and inputs round. Pin 1 is at the end that is farthest from the USB ports.
           </p>
           <p class="muted">Levels are read every second. Looking changes no pin.</p>
         </div>

@@ -25,7 +25,8 @@ export function PinHeader({ pins, chosen, onChoose }: Props): VNode {
     <ol class="card pin-header" aria-label="Header pins">
       {HEADER.map((place, index) => {
         const pin = pins.find(({ bcm }) => bcm === place);
-        const tone = typeof place === "string" ? SUPPLY_TONES[place] : !pin || pin.refusal ? "quiet" : "good";
+        const isKnown = pin && !pin.refusal && pin.value !== null;
+        const tone = typeof place === "string" ? SUPPLY_TONES[place] : isKnown ? "good" : "quiet";
         const post = (
           <span class="pin-socket">
             <span class={`pin-post ${tone}`} data-direction={pin?.direction} data-value={pin?.value}>

@@ -39,7 +39,7 @@ export function requireEtcd(where: string): string {
   if (path) return path;
   throw new Refusal(
     "unprocessable",
-    `etcd is not installed on ${where}, and a cluster needs it. Run "sudo apt install etcd-server" there.`,
+    `etcd is not installed on ${where}, and a cluster needs it. Run "sudo apt install etcd-server" there, and then "sudo systemctl disable --now etcd", since the hub starts its own.`,
   );
 }
 

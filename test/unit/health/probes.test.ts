@@ -61,6 +61,16 @@ describe("power", () => {
     expect(probe.read()).toEqual({ undervoltage: false, undervoltage_since_boot: true });
   });
 
+  test("a dip that vcgencmd saw ends with the alarm, before it is asked again", async () => {
+    const root = fileTree({ "usr/bin/vcgencmd": "#!/bin/sh\necho throttled=0x10001", ...voltageAlarm(0) });
+    chmodSync(join(root, "usr/bin/vcgencmd"), 0o755);
+    const clock = new SteppedClock();
+    const probe = await probeOn(root, clock);
+    expect(probe.read().undervoltage).toBe(true);
+    await clock.advance(10_000);
+    expect(probe.read()).toMatchObject({ undervoltage: false, undervoltage_since_boot: true });
+  });
+
   test("vcgencmd vouches for the whole boot, and the deprecated file stands in when it fails", async () => {
     const root = fileTree({ "usr/bin/vcgencmd": "#!/bin/sh\necho throttled=0x20000", [FIRMWARE_FLAGS]: "1" });
     chmodSync(join(root, "usr/bin/vcgencmd"), 0o755);
