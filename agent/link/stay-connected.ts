@@ -10,6 +10,8 @@ const MAX_RETRY_MS = 15_000;
 /** A hub that welcomes and then drops the agent must not reset the backoff. */
 const STABLE_LINK_MS = 10_000;
 const MAX_RETRY_AFTER_S = 3600;
+/** Enough to outlast an election. A cluster that stays leaderless must not be kept busy with handshakes. */
+const ELECTION_ROUNDS = 10;
 
 /** One pass over the known hubs. It ends early when a hub has welcomed the agent or ruled on it. */
 interface Round {
@@ -19,6 +21,8 @@ interface Round {
   nextUrls: string[];
   /** A hub of the fleet welcomed or refused the agent, so there is no need to look for one. */
   wasAnswered: boolean;
+  /** A hub of the fleet runs but does not lead, so a leader is likely in a moment. */
+  wasRedirected: boolean;
 }
 
 /** After a power cut the whole fleet boots together; jitter spreads its return. */
@@ -32,6 +36,7 @@ export async function stayConnected(linkDeps: LinkDeps, signal: AbortSignal): Pr
   const log = quietLogger(linkDeps.log, linkDeps.clock);
   const deps: LinkDeps = { ...linkDeps, log };
   let failures = 0;
+  let electionRounds = 0;
   let nextUrls: string[] = [];
   while (!signal.aborted) {
     // Without a pin, the first hub met would be trusted, and anyone can announce one.
@@ -41,8 +46,10 @@ export async function stayConnected(linkDeps: LinkDeps, signal: AbortSignal): Pr
     const round = await tryEachHub(dials, deps, signal).finally(() => dials.dropOthers());
     if (round.uptimeMs >= STABLE_LINK_MS) {
       failures = 0;
+      electionRounds = 0;
       log.forgetWarnings();
     }
+    if (round.wasRedirected && electionRounds++ < ELECTION_ROUNDS) failures = Math.min(failures, 1);
     nextUrls = round.nextUrls;
     const delayMs = retryDelayMs(failures++, round.retryAfterS, deps.random());
     if (finder && !round.wasAnswered) await finder.search(delayMs, signal);
@@ -52,7 +59,13 @@ export async function stayConnected(linkDeps: LinkDeps, signal: AbortSignal): Pr
 }
 
 async function tryEachHub(dials: DialRound, deps: LinkDeps, signal: AbortSignal): Promise<Round> {
-  const round: Round = { uptimeMs: 0, retryAfterS: 0, nextUrls: [], wasAnswered: false };
+  const round: Round = {
+    uptimeMs: 0,
+    retryAfterS: 0,
+    nextUrls: [],
+    wasAnswered: false,
+    wasRedirected: false,
+  };
   const onState: LinkDeps["onState"] = (state) => {
     if (state !== "offline") dials.dropOthers();
     deps.onState?.(state);
@@ -64,6 +77,7 @@ async function tryEachHub(dials: DialRound, deps: LinkDeps, signal: AbortSignal)
     round.wasAnswered ||= uptimeMs !== null || ending.kind === "refused";
     if (ending.kind === "redirected") {
       deps.log.debug("Redirected", { hub, to: ending.urls.join(" ") });
+      round.wasRedirected = true;
       if (uptimeMs === null) dials.tryFirst(ending.urls);
       else round.nextUrls = ending.urls;
     } else if (ending.kind === "refused") {

@@ -273,6 +273,16 @@ describe("staying connected", () => {
     await hub.introduced(1);
   });
 
+  test("the backoff stays short for the length of an election, and then grows", async () => {
+    const urls: string[] = [];
+    const hub = await startScriptedHub(ours, { onHello: (link) => link.send({ type: "redirect", urls }) });
+    urls.push(hub.url);
+    const { clock } = startPi({ url: hub.url, token: fleet.token });
+    const delays: number[] = [];
+    while (delays.length < 12) delays.push(Math.round(await skipBackoff(clock)));
+    expect(delays).toEqual([600, ...Array(9).fill(1200), 2400, 4800]);
+  });
+
   test("members are tried when the agent's own URL fails", async () => {
     const member = await startScriptedHub(ours);
     const hub = await startScriptedHub(ours, {
