@@ -66,6 +66,8 @@ export class Courier {
         this.unsaved.set(id, (latest) => ({ ...latest, cursor }));
         continue;
       }
+      // No commit comes before a delivery, and a leader that wakes from a freeze may have a successor.
+      await store.confirm();
       const error = await send(store, notifier, alert, sending);
       if (sending.aborted) return;
       if (error) log.warn("A notification was not delivered", { notifier: notifier.name, cause: error });

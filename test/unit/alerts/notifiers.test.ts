@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { notices } from "../../../hub/alerts/records.ts";
 import type { Notifier } from "../../../hub/api/contract/alerts.ts";
 import { secrets } from "../../../hub/auth/secrets.ts";
@@ -41,6 +41,20 @@ test("retries back off, keep their order through a restart, and hold up no other
   expect([broken.heard(), working.heard()]).toEqual([both, both]);
   await bench.pass(2);
   expect(bench.fleet.store.all(notices)).toEqual([]);
+});
+
+test("a deposed leader that has not heard of it yet sends nothing", async () => {
+  const receiver = await startHttpReceiver();
+  const bench = new AlertBench();
+  const confirm = vi.spyOn(bench.fleet.store, "confirm").mockRejectedValue(new Error("deposed"));
+  await bench.addNotifier({ kind: "webhook", url: receiver.url });
+  await bench.warn(await bench.add("porch"), "undervoltage");
+  await bench.pass(10);
+  expect(confirm).toHaveBeenCalled();
+  expect([receiver.heard(), first(bench).pending]).toEqual([[], 1]);
+  confirm.mockRestore();
+  await bench.pass(1);
+  await expect.poll(receiver.heard).toEqual(["firing undervoltage porch"]);
 });
 
 test("a notification is given up after a day, and a full disk does not make it repeat", async () => {
