@@ -254,10 +254,12 @@ export class Raft {
     const hasMoved = (): boolean => seat.election.leader === node_id;
     this.successor = successor;
     await this.paused(async () => {
+      // etcd answers a transfer only at its next tick, so the services wind down meanwhile.
+      const aligned = seat.alignment.moveTo(node_id).catch(() => {});
       await this.changes.until(() => !this.isInTerm, { withinMs: WIND_DOWN_MS });
       // It waits for the commits that are queued.
       await this.deps.storage.store.transact(() => {});
-      await seat.alignWith(node_id).catch(() => {});
+      await aligned;
       await seat.election.passTo(node_id).catch(() => {});
       await this.changes.until(hasMoved, { withinMs: HANDOVER_WITHIN_MS });
     }).finally(() => {

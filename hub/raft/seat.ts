@@ -7,6 +7,7 @@ import { hubMembers } from "../nodes/hub-members.ts";
 import type { Change } from "../store/collection.ts";
 import type { Storage } from "../store/storage.ts";
 import { MAX_GROUP_BYTES, MAX_GROUP_RECORDS } from "../store/store.ts";
+import { Alignment, LOOK_EVERY_MS } from "./alignment.ts";
 import type { Changes } from "./changes.ts";
 import { Election } from "./election.ts";
 import { EtcdClient } from "./etcd/client.ts";
@@ -18,9 +19,6 @@ import type { Membership } from "./membership.ts";
 import { Mirror } from "./mirror.ts";
 
 const START_WITHIN_MS = 30_000;
-const ALIGN_EVERY_MS = 2000;
-/** A transfer that another has undone never answers, and a handover waits for it. */
-const TRANSFER_WITHIN_MS = 400;
 const UPKEEP_EVERY_MS = 5 * 60_000;
 
 export interface SeatDeps {
@@ -37,6 +35,7 @@ export interface SeatDeps {
 /** One hub's place in a cluster: its etcd, its copy of the records, and its part in elections. */
 export class Seat {
   readonly client = new EtcdClient();
+  readonly alignment = new Alignment({ client: this.client, etcdIdOf: (id) => this.etcdIdOfHealthy(id) });
   readonly etcd: EtcdProcess;
   readonly mirror: Mirror;
   readonly election: Election;
@@ -114,22 +113,14 @@ export class Seat {
     const upkeep = new Upkeep(this.client);
     const failed = (error: unknown): void => log.debug("etcd's upkeep failed", { error: messageOf(error) });
     // Not awaited at the end: etcd's own end cuts them short.
-    void every(clock, ALIGN_EVERY_MS, signal, () => this.alignWith(this.election.leader).catch(failed));
+    void every(clock, LOOK_EVERY_MS, signal, () => this.alignment.look(this.election.leader).catch(failed));
     void every(clock, UPKEEP_EVERY_MS, signal, () => upkeep.round(this.log.isOpen).catch(failed));
     this.partRun = Promise.all([this.mirror.run(signal), this.election.run(signal)]);
   }
 
-  /** Moves etcd's own leadership to the leading hub, so that a follower's death never interrupts a commit. */
-  async alignWith(leader: string | null): Promise<void> {
-    const [member] = leader ? this.deps.storage.store.find(hubMembers, "node_id", leader) : [];
-    const { etcd_id } = this.membership;
-    if (!member || member.etcd_id === etcd_id || !this.election.isHealthy(member.node_id)) return;
-    if ((await this.client.call("maintenance/status", {})).leader === etcd_id)
-      await this.client.call(
-        "maintenance/transfer-leadership",
-        { targetID: member.etcd_id },
-        TRANSFER_WITHIN_MS,
-      );
+  private etcdIdOfHealthy(nodeId: string): string | undefined {
+    const [member] = this.deps.storage.store.find(hubMembers, "node_id", nodeId);
+    return this.election.isHealthy(nodeId) ? member?.etcd_id : undefined;
   }
 
   stopTakingPart(): void {
