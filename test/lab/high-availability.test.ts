@@ -3,6 +3,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { beforeAll, expect, test, vi } from "vitest";
 import type { JoinToken } from "../../hub/api/contract/access.ts";
 import type { Job } from "../../hub/api/contract/jobs.ts";
+import type { Schedule } from "../../hub/api/contract/schedules.ts";
 import { Sqlite } from "../../hub/store/sqlite.ts";
 import type { Child } from "../support/child.ts";
 import { type Hub, startHub, startSimulator } from "../support/programs.ts";
@@ -28,7 +29,7 @@ let hubs: Hub[];
 let simulator: Child;
 /** Also those that have ended. */
 const hubProcesses: Child[] = [];
-const acknowledged = { tags: [] as string[], jobs: [] as number[] };
+const acknowledged = { tags: [] as string[], jobs: [] as number[], schedules: [] as number[] };
 let isWriting = true;
 let writing: Promise<unknown>;
 
@@ -86,8 +87,27 @@ async function writesGoOn(): Promise<void> {
   await expect.poll(() => acknowledged.jobs.length, PATIENCE).toBeGreaterThan(before);
 }
 
-/** Three Pis that race for one use of a token, from now on. */
-async function raceForAToken(leader: Hub): Promise<void> {
+/** A schedule whose one time of the day is about to come. On a busy machine it may have passed already. */
+function scheduleOneRun({ api }: Hub): Promise<void> {
+  return vi.waitFor(async () => {
+    const at = new Date(Date.now() + 2000);
+    const name = `due-${at.getTime()}`;
+    const { id, next_run_at, last_run } = await api.data<Schedule>("POST", "/schedules", {
+      name,
+      cron: `${at.getUTCSeconds()} ${at.getUTCMinutes()} ${at.getUTCHours()} * * *`,
+      time_zone: "UTC",
+      missed: "run_once",
+      targets: { tags: ["fleet"] },
+      job: { kind: "exec", params: { shell: name } },
+    });
+    expect(last_run !== null || new Date(next_run_at ?? "") <= at).toBe(true);
+    acknowledged.schedules.push(id);
+  }, PATIENCE);
+}
+
+/** What must happen once, whatever comes next: a schedule's run, and the use of a token that three Pis race for. */
+async function raceTheFault(leader: Hub): Promise<void> {
+  await scheduleOneRun(leader);
   const token = await leader.api.joinToken({ max_uses: 1, tags: ["once"] });
   const args = hubs.flatMap(({ url }) => ["--controller-url", url]);
   startSimulator({ on: pis, scope, url: leader.url, token, count: 3, args });
@@ -104,7 +124,7 @@ const allBut = (hub: Hub): Hub[] => hubs.filter((other) => other !== hub);
 test("kill -9 of the leader, whose etcd dies with it", async () => {
   const leader = await settledLeader(hubs);
   await writesGoOn();
-  await raceForAToken(leader);
+  await raceTheFault(leader);
   await leader.process.kill();
   await settledLeader(allBut(leader));
   expect(await hosts[hubs.indexOf(leader)].shell("ss -Hltn")).toBe("");
@@ -116,7 +136,7 @@ test("a leader that is cut off from the other hubs refuses writes, and sends its
   await agentsAreOn(leader);
   const host = hosts[hubs.indexOf(leader)];
   const others = hosts.filter((other) => other !== host).map(({ address }) => address);
-  await raceForAToken(leader);
+  await raceTheFault(leader);
   await host.shell(
     `nft add table ip cut
      nft add chain ip cut in '{ type filter hook input priority 0; }'
@@ -133,7 +153,7 @@ test("a leader that is cut off from the other hubs refuses writes, and sends its
 
 test("a frozen leader loses its agents to the next, and wakes as a follower", async () => {
   const leader = await settledLeader(hubs);
-  await raceForAToken(leader);
+  await raceTheFault(leader);
   leader.process.signal("SIGSTOP");
   const successor = await settledLeader(allBut(leader));
   await agentsAreOn(successor);
@@ -143,7 +163,7 @@ test("a frozen leader loses its agents to the next, and wakes as a follower", as
 });
 
 test("all three come back by themselves after kill -9", async () => {
-  await raceForAToken(await settledLeader(hubs));
+  await raceTheFault(await settledLeader(hubs));
   await Promise.all(hubs.map((hub) => hub.process.kill()));
   await Promise.all([...hubs].map(restart));
   await agentsAreOn(await settledLeader(hubs));
@@ -154,6 +174,11 @@ test("through it all nothing acknowledged was lost, nothing ran twice, and no ag
   isWriting = false;
   await writing;
   const { api } = await settledLeader(hubs);
+  for (const id of acknowledged.schedules) {
+    await expect
+      .poll(async () => (await api.data<Schedule>("GET", `/schedules/${id}`)).recent_runs, PATIENCE)
+      .toMatchObject([{ status: "succeeded" }]);
+  }
   for (const id of acknowledged.jobs) {
     const results = await api.finalResults(id);
     expect(

@@ -1,17 +1,26 @@
 import { once } from "node:events";
-import { readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { WebSocket } from "ws";
 import type { AuditEntry } from "../../hub/api/contract/access.ts";
+import type { Notifier } from "../../hub/api/contract/alerts.ts";
 import { STALE_HEADER } from "../../hub/api/contract/raft.ts";
 import { program, requires } from "../lab/harness/requires.ts";
 import { SimulatedPi } from "../simulator/simulated-pi.ts";
 import { mustRun } from "../support/child.ts";
 import { HubClient } from "../support/hub-client.ts";
 import { enrolAgent, type Hub, runCli, startHub } from "../support/programs.ts";
-import { asMemberOf, pairingCode, raftStatus, settledLeader, waitForStatus } from "../support/raft.ts";
-import { scratchDir, suiteScope } from "../support/scope.ts";
+import {
+  asMemberOf,
+  pairingCode,
+  raftMembers,
+  raftStatus,
+  settledLeader,
+  waitForStatus,
+} from "../support/raft.ts";
+import { startHttpReceiver } from "../support/receivers.ts";
+import { scratchDir, suiteScope, thisTest } from "../support/scope.ts";
 
 requires(program("etcd", "etcd-server"));
 
@@ -28,7 +37,10 @@ describe("three hubs, from their first meeting to the last survivor", () => {
   let [a, b, c] = [] as Hub[];
   /** The whole of b's PATH. */
   const bin = scratchDir(scope);
+  const install = async (name: string): Promise<void> =>
+    symlinkSync((await mustRun(["sh", "-c", `command -v ${name}`], { scope })).trim(), join(bin, name));
   beforeAll(async () => {
+    await install("setpriv");
     [a, b] = await Promise.all([start("a"), start("b", ["--with-agent"], { PATH: bin })]);
     const token = await a.api.joinToken({ node_type: "controller" });
     [c] = await Promise.all([start("c", ["--join-token", token]), enrolAgent(a, { name: "porch", scope })]);
@@ -66,15 +78,30 @@ describe("three hubs, from their first meeting to the last survivor", () => {
     expect(await a.api.run("porch", "true")).toMatchObject({ status: "succeeded" });
   });
 
+  test("so does a crash of both in the middle of a join", async () => {
+    const started = join(bin, "started");
+    writeFileSync(join(bin, "etcd"), `#!/bin/sh\n: > ${started}\nexec /bin/sleep 100\n`);
+    const joining = add(a, { address: b.url, pairing_code: await pairingCode(b), force: true });
+    await expect.poll(() => existsSync(started)).toBe(true);
+    expect(await raftMembers(a)).toMatchObject([{ voter: true }, { node_id: "ctrl-b", voter: false }]);
+    await Promise.all([expect(joining).rejects.toThrow(), a.process.kill(), b.process.kill()]);
+    [a, b] = await Promise.all([a.restart(), b.restart()]);
+    for (const hub of [a, b]) {
+      await waitForStatus(hub, { enabled: false, is_leader: true });
+      await hub.api.joinToken();
+    }
+    expect((await b.api.nodes()).map(({ name }) => name)).toEqual(["b", "stray"]);
+  });
+
   test("a pairing code creates the cluster, and the joining hub's agents follow it", async () => {
     rmSync(join(bin, "etcd"));
-    for (const name of ["etcd", "setpriv"])
-      symlinkSync((await mustRun(["sh", "-c", `command -v ${name}`])).trim(), join(bin, name));
+    await install("etcd");
     const code = (await b.cli("pairing-code")).stdout.trim();
     const added = await a.cli("raft", "add", b.url, "--pairing-code", code, "--force");
     expect(added).toMatchObject({ code: 0, stderr: expect.stringContaining("tolerate no failure") });
     expect((await b.cli("raft")).stdout).toMatch(/a +leader +healthy.*\nb +follower +healthy/);
-    expect(readdirSync(b.dataDir).filter((name) => name.startsWith("before-join-"))).toHaveLength(1);
+    // The other is that of the join that crashed.
+    expect(readdirSync(b.dataDir).filter((name) => name.startsWith("before-join-"))).toHaveLength(2);
     b = asMemberOf(a, b);
     await b.api.waitForNode("b", { discovery_method: "raft_cluster", approved: true, connected: true });
     await b.api.waitForNode("stray", { approved: false, connected: true });
@@ -128,9 +155,30 @@ describe("three hubs, from their first meeting to the last survivor", () => {
     const [entry] = await a.api.list<AuditEntry>("/audit");
     expect(entry).toMatchObject({ action: "session.begin", details: { address: "127.0.9.5" } });
 
-    expect((await c.cli("raft", "handover", "b")).stdout).toContain("b leads");
+    expect((await c.cli("raft", "handover", "c")).stdout).toContain("c leads");
     await expect.poll(() => [events.destroyed, terminal.readyState]).toEqual([true, WebSocket.CLOSED]);
     expect(await c.api.run("porch", "echo still")).toMatchObject({ stdout: "still\n" });
+  });
+
+  test("an alert that spans two leaders is announced once, and resolved once", async () => {
+    const webhook = await startHttpReceiver();
+    await c.api.data("PUT", "/alerts/rules", { code: "*", enabled: false });
+    await c.api.data("PUT", "/alerts/rules", { code: "offline", delay_s: 0 });
+    const { id } = await c.api.data<Notifier>("POST", "/notifiers", { kind: "webhook", url: webhook.url });
+    const shed = new SimulatedPi({ url: c.url, token: await c.api.joinToken(), name: "shed" }).start();
+    thisTest.defer(() => shed.stop());
+    const heard = (): string[] => webhook.heard().filter((line) => line.includes("shed"));
+    const allSent = () => expect.poll(() => c.api.list("/notifiers")).toMatchObject([{ pending: 0 }]);
+    await c.api.waitForNode("shed", { connected: true });
+    await shed.disconnect();
+    await expect.poll(heard).toEqual(["firing offline shed"]);
+    await allSent();
+    await c.api.data("POST", "/raft/handover", { node_id: "ctrl-b" });
+    shed.start();
+    await expect.poll(heard).toContain("resolved offline shed");
+    await allSent();
+    expect(heard()).toEqual(["firing offline shed", "resolved offline shed"]);
+    await c.api.data("DELETE", `/notifiers/${id}`);
   });
 
   test("every member follows a new fleet key", async () => {
