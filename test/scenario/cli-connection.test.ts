@@ -114,7 +114,7 @@ test.each(["is cut off", "ends early without a length"])("a backup that %s leave
 });
 
 test.each([
-  [["nodse"], 2, "The commands are: nodes"],
+  [["nodse"], 2, "The commands are: status, nodes"],
   [["nodes", "shwo"], 2, "The commands are: list, show"],
   [["nodes", "--status", "up"], 2, "Use one of: discovered"],
   [["nodes", "--url", "127.0.0.1:1"], 2, "--url needs --api-token"],

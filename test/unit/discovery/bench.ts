@@ -4,6 +4,7 @@ import type { Identity } from "../../../hub/api/contract/access.ts";
 import { NewNode } from "../../../hub/api/contract/nodes.ts";
 import { Audit, auditEntries } from "../../../hub/auth/audit.ts";
 import { Intake } from "../../../hub/discovery/intake.ts";
+import { hubMembers } from "../../../hub/nodes/hub-members.ts";
 import { Liveness } from "../../../hub/nodes/liveness.ts";
 import { blankNode, type NodeRecord, nodeRecords } from "../../../hub/nodes/node-record.ts";
 import { Registry } from "../../../hub/nodes/registry.ts";
@@ -43,7 +44,7 @@ export class DiscoveryBench {
     const { clock } = this;
     setMaxListeners(0, this.life.signal);
     const log = createLogger("error", "text");
-    const collections = [nodeRecords, auditEntries, revokedKeys, removedClues];
+    const collections = [nodeRecords, auditEntries, revokedKeys, removedClues, hubMembers];
     const replica = new Replica(this.db, collections, (error) => expect.soft(error).toBeUndefined());
     replica.load();
     const store = new Store(replica, {
