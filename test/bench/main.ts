@@ -1,3 +1,4 @@
+import { loadavg } from "node:os";
 import type { Command } from "commander";
 import { messageOf } from "../../shared/errors.ts";
 import {
@@ -22,7 +23,7 @@ import type { Plan } from "./plan.ts";
 import { prepare, report } from "./report.ts";
 import { note, withScope } from "./run-scope.ts";
 import { measureScale } from "./scale.ts";
-import type { Row } from "./table.ts";
+import { formatTable, type Row } from "./table.ts";
 
 const FULL = { idleS: 300, sizes: [100, 1000, 10_000], loadS: 15, hosts: 20, rounds: 3 };
 const QUICK = { idleS: 20, sizes: [100, 1000], loadS: 5, hosts: 5, rounds: 1 };
@@ -101,12 +102,12 @@ async function bench(_options: unknown, command: Command): Promise<void> {
 async function measure(name: Group, plan: Plan): Promise<Row[]> {
   note(`${name}: starting`);
   try {
-    return await withScope((scope) => GROUPS[name].measure(plan, scope));
+    const rows = await withScope((scope) => GROUPS[name].measure(plan, scope));
+    note(`${name}: ended, at a load average of ${loadavg()[0]?.toFixed(1)}\n${formatTable(rows)}`);
+    return rows;
   } catch (error) {
     note(`${name}: ${messageOf(error)}`);
     return [{ measure: `The ${name} rows failed`, value: 1, unit: "error", target: { atMost: 0 } }];
-  } finally {
-    note(`${name}: ended`);
   }
 }
 

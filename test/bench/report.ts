@@ -1,4 +1,6 @@
-import { cpus, loadavg, totalmem } from "node:os";
+import { chmodSync, mkdtempSync, rmSync } from "node:fs";
+import { cpus, loadavg, tmpdir, totalmem } from "node:os";
+import { join } from "node:path";
 import { namespaces, type Requirement } from "../lab/harness/requires.ts";
 import { formatTable, missesTarget, type Row } from "./table.ts";
 
@@ -8,6 +10,17 @@ export function prepare(...requirements: Requirement[]): void {
   delete process.env.NODE_EXTRA_CA_CERTS;
   const missing = [namespaces, ...requirements].flatMap((requirement) => requirement() ?? []);
   if (missing.length > 0) throw new Error(`This ${missing.join("; ")}.`);
+  leaveNoFiles();
+}
+
+/** After Ctrl-C the lab's janitors end the programs, but would leave their data. */
+function leaveNoFiles(): void {
+  const dir = mkdtempSync(join(tmpdir(), "pi-fleet-bench-"));
+  // As /tmp is, since Nomad runs as another user.
+  chmodSync(dir, 0o1777);
+  process.env.TMPDIR = dir;
+  process.on("exit", () => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
 }
 
 /** Prints the table, and makes a missed target the exit code 1. */
