@@ -12,10 +12,14 @@ const AGENTS = 50;
 /** Links must be old enough for agents to have forgotten their backoff. */
 const SETTLE_MS = 10_000;
 
-const DISTURBANCES = {
-  "`kill -9` of the leader": (leader: Hub) => leader.process.kill(),
-  "a planned handover": (leader: Hub) => leader.api.data("POST", "/raft/handover", {}),
-};
+const DISTURBANCES = [
+  { name: "`kill -9` of the leader", withinS: 8, disturb: (leader: Hub) => leader.process.kill() },
+  {
+    name: "a planned handover",
+    withinS: 1,
+    disturb: (leader: Hub) => leader.api.data("POST", "/raft/handover", {}),
+  },
+];
 
 /** Three hubs and their etcds. From each disturbance until a follower takes a write, and until all agents are back. */
 export async function measureFailover({ rounds }: Plan, scope: Scope): Promise<Row[]> {
@@ -50,7 +54,7 @@ export async function measureFailover({ rounds }: Plan, scope: Scope): Promise<R
   }
 
   const rows: Row[] = [];
-  for (const [name, disturb] of Object.entries(DISTURBANCES)) {
+  for (const { name, withinS, disturb } of DISTURBANCES) {
     const measured: [number, number][] = [];
     while (measured.length < rounds) measured.push(await measureOnce(disturb));
     rows.push(
@@ -58,6 +62,7 @@ export async function measureFailover({ rounds }: Plan, scope: Scope): Promise<R
         measure: `Three hubs: writes work after ${name}`,
         value: median(measured.map(([s]) => s)),
         unit: "s",
+        target: { atMost: withinS },
       },
       {
         measure: `Three hubs: ${AGENTS} agents are back after ${name}`,

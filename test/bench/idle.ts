@@ -9,7 +9,16 @@ import { Nomad } from "./nomad.ts";
 import type { Plan } from "./plan.ts";
 import { times } from "./run-scope.ts";
 import { median, type Row } from "./table.ts";
-import { cpuSeconds, meter, ownMemoryMb, rssMb, stopwatch, trafficBytes, writtenBytes } from "./usage.ts";
+import {
+  cpuSeconds,
+  meter,
+  ownMemoryMb,
+  rssMb,
+  stopwatch,
+  trafficBytes,
+  unreclaimedRssMeter,
+  writtenBytes,
+} from "./usage.ts";
 
 const COPIES = 3;
 const DAY_S = 86_400;
@@ -21,7 +30,41 @@ const CLOCK_RATE = 12;
 /** V8's heap swings by about so much between collections. */
 const FLAT_WITHIN_MB = 2;
 
-const medianRss = (children: Child[]): number => median(children.map(({ pid }) => rssMb(pid)));
+/** Nomad's RSS is mostly its program file, so it depends on how eagerly the kernel pages that out. */
+const MEMORY_VIEWS = [
+  { name: "RSS", judged: true, watch: (pid: number) => () => rssMb(pid) },
+  { name: "RSS with paged-out files", judged: true, watch: unreclaimedRssMeter },
+  { name: "anonymous memory", judged: false, watch: (pid: number) => () => ownMemoryMb(pid) },
+];
+
+interface Pairing {
+  subject: string;
+  ours: Child[];
+  baseline: string;
+  theirs: Child[];
+  times: number;
+}
+
+/** Starts watching. The result gives a row for each view of each pairing. */
+function watchMemory(pairings: Pairing[], scope: Scope): () => Row[] {
+  const rows = MEMORY_VIEWS.flatMap(({ name, judged, watch }) => {
+    const medianOf = (children: Child[]): (() => number) => {
+      const meters = children.map(({ pid }) => watch(pid, scope));
+      return () => median(meters.map((read) => read()));
+    };
+    return pairings.map(({ subject, ours, baseline, theirs, times }) => {
+      const [ourMb, theirMb] = [medianOf(ours), medianOf(theirs)];
+      return (): Row => ({
+        measure: `${subject} ${name}`,
+        value: ourMb(),
+        unit: "MB",
+        baseline: { name: baseline, value: theirMb() },
+        target: judged ? { times } : undefined,
+      });
+    });
+  });
+  return () => rows.map((row) => row());
+}
 
 /** Agents, a hub, and their peers, all left alone side by side. */
 export async function measureIdle({ idleS }: Plan, scope: Scope): Promise<Row[]> {
@@ -31,6 +74,16 @@ export async function measureIdle({ idleS }: Plan, scope: Scope): Promise<Row[]>
   const clients = await times(COPIES, async (index) => (await nomad.addClient(`client-${index}`)).process);
   const idleNode = [process.execPath, "-e", "setInterval(() => {}, 1e6)"];
   const nodes = await times(COPIES, () => new Child(idleNode, { on, scope }));
+  const agent = { subject: "Idle agent's", ours: agents };
+  const server = { baseline: "Nomad's server", theirs: [nomad.server.process] };
+  const memoryRows = watchMemory(
+    [
+      { ...agent, baseline: "idle `node`", theirs: nodes, times: 1.35 },
+      { ...agent, baseline: "Nomad's client", theirs: clients, times: 0.6 },
+      { subject: "Idle hub's", ours: [hub.process], ...server, times: 1 },
+    ],
+    scope,
+  );
 
   await sleep(idleS * WARM_UP_SHARE * 1000);
   const elapsedS = stopwatch();
@@ -40,10 +93,8 @@ export async function measureIdle({ idleS }: Plan, scope: Scope): Promise<Row[]>
   }) as [() => number[], () => number[], () => number[]];
   await sleep(idleS * (1 - WARM_UP_SHARE) * 1000);
 
-  const agentRss = { measure: `Agent RSS after ${idleS} s`, value: medianRss(agents), unit: "MB" };
   return [
-    { ...agentRss, baseline: { name: "idle `node`", value: medianRss(nodes) }, target: { times: 1.35 } },
-    { ...agentRss, baseline: { name: "Nomad's client", value: medianRss(clients) }, target: { times: 0.6 } },
+    ...memoryRows(),
     {
       measure: "Idle agent's CPU",
       value: (100 * median(cpu())) / elapsedS(),
@@ -60,13 +111,6 @@ export async function measureIdle({ idleS }: Plan, scope: Scope): Promise<Row[]>
       measure: "Idle agent's traffic",
       value: ((median(traffic()) / elapsedS()) * 30 * DAY_S) / 1e6,
       unit: "MB a month",
-    },
-    {
-      measure: "Idle hub RSS",
-      value: rssMb(hub.process.pid),
-      unit: "MB",
-      baseline: { name: "Nomad's server", value: rssMb(nomad.server.process.pid) },
-      target: { times: 1 },
     },
   ];
 }

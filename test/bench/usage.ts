@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
+import type { Scope } from "../support/scope.ts";
 
 const CLOCK_TICK_S = 0.01;
 
@@ -9,6 +10,24 @@ const field = (text: string, name: string): number =>
 export const rssMb = (pid: number): number => field(proc(pid, "status"), "VmRSS") / 1024;
 /** Without the pages of program files, which the kernel takes back at will, and so could hide a leak. */
 export const ownMemoryMb = (pid: number): number => field(proc(pid, "status"), "RssAnon") / 1024;
+
+/**
+ * Starts watching. The result tells the RSS with the most pages of program files that the process has held,
+ * which is its RSS on a kernel that does not page out idle files.
+ */
+export function unreclaimedRssMeter(pid: number, scope: Scope): () => number {
+  let mostFileMb = 0;
+  const read = (): number => {
+    const status = proc(pid, "status");
+    const ownMb = field(status, "RssAnon") / 1024;
+    mostFileMb = Math.max(mostFileMb, field(status, "VmRSS") / 1024 - ownMb);
+    return ownMb + mostFileMb;
+  };
+  const timer = setInterval(read, 1000);
+  scope.defer(() => clearInterval(timer));
+  return read;
+}
+
 export const openFiles = (pid: number): number => readdirSync(`/proc/${pid}/fd`).length;
 
 /** Pages dirtied on any disk, by the process and its ended children. */
