@@ -86,9 +86,17 @@ test.each([
   ['[{"name": "porch"}]', /This is JSON/],
   ["PK\x03\x04", /workbook/],
   ["name,ip,address\n", /"ip" and "address" mean the same/],
+  ["My Pis\nname,ip,Tgas\n", /Row 2: "Tgas" is not a column. Did you mean "tags"/],
+  ["name,ip,MAC adress\n", /Did you mean "mac_address"/],
+  ["nmae,hostname,ip\n", /Did you mean "name"/],
   ['name,ip\na,10.0.0.1\n"b,10.0.0.2\n', /Row 3: a quotation mark/],
 ])("%j is refused as a whole", (file, message) => {
   expect(() => plan(file)).toThrow(message);
+});
+
+test("a heading that only resembles a column is left alone", () => {
+  const others = ["Note", "Date", "Pi", "Mode", "Rule", "Node IP", "MAC address 2"];
+  expect(readSheet(Buffer.from(`host,mac,${others}\n`)).ignoredColumns).toEqual(others);
 });
 
 test("only cells that a spreadsheet would run or convert are guarded", () => {

@@ -2,7 +2,7 @@ import { CsvError, parse } from "csv-parse/sync";
 import { type DecodedText, decodeText } from "../../../shared/decode-text.ts";
 import { printable } from "../../../shared/text.ts";
 import { Refusal } from "../../errors.ts";
-import { type Column, columnOf, type Field, READ_ONLY_COLUMNS } from "./columns.ts";
+import { type Column, columnOf, FIELDS, type Field, misspeltField, READ_ONLY_COLUMNS } from "./columns.ts";
 import { unguardCell } from "./text-cells.ts";
 
 const DELIMITERS = [",", ";", "\t", "|"];
@@ -38,13 +38,7 @@ export function readSheet(bytes: Buffer, legacyEncoding?: string): Sheet {
   const text = whole.slice(hint.length);
   const header = findHeader(text, declared ? [declared] : DELIMITERS);
   const { headings, columns } = header;
-  const repeated = columns.findIndex((column, index) => column && columns.indexOf(column) < index);
-  if (repeated >= 0) {
-    const first = headings[columns.indexOf(columns[repeated])];
-    throw unreadable(
-      `Row ${header.index + 1}: "${first}" and "${headings[repeated]}" mean the same. Remove one of them.`,
-    );
-  }
+  checkHeadings(header);
   const records = recordsOf(text, header.delimiter);
   const rows = records.flatMap((record, index) =>
     index > header.index ? rowOf(record, index + 1, header) : [],
@@ -102,6 +96,24 @@ function findHeader(text: string, delimiters: string[]): Header {
   // A title may span lines, so rows are counted by the parser.
   const above = text.split("\n", best.lineIndex).map((line) => `${line}\n`);
   return { ...best, index: recordsOf(above.join(""), best.delimiter).length };
+}
+
+function checkHeadings(header: Header): void {
+  const { headings, columns } = header;
+  const row = header.index + 1;
+  const repeated = columns.findIndex((column, index) => column && columns.indexOf(column) < index);
+  if (repeated >= 0) {
+    const first = headings[columns.indexOf(columns[repeated])];
+    throw unreadable(`Row ${row}: "${first}" and "${headings[repeated]}" mean the same. Remove one of them.`);
+  }
+  const absent = FIELDS.filter((field) => !columns.includes(field));
+  for (const heading of headings.filter((_, index) => !columns[index])) {
+    const meant = misspeltField(heading, absent);
+    if (meant)
+      throw unreadable(
+        `Row ${row}: "${heading}" is not a column. Did you mean "${meant}"? If not, give it another heading.`,
+      );
+  }
 }
 
 function parseQuietly(line: string, delimiter: string): string[][] {
