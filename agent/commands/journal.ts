@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import type { CommandResult } from "../../shared/protocol/agent-messages.ts";
 import type { OutputChannel } from "../../shared/protocol/commands.ts";
 
@@ -23,16 +22,4 @@ export interface Journal {
   recordStart(commandId: string, handedOver?: HandedOver): Promise<void>;
   recordFinish(command: FinishedCommand): Promise<void>;
   remove(commandId: string): Promise<void>;
-}
-
-/** Keeps nothing beyond what the runner holds, and says so with an id that dies with the process. */
-export function memoryJournal(): Journal {
-  const journalId = randomBytes(16).toString("hex");
-  return {
-    list: async () => ({ journalId, commandIds: [] }),
-    read: async () => "abandoned",
-    recordStart: async () => {},
-    recordFinish: async () => {},
-    remove: async () => {},
-  };
 }

@@ -8,7 +8,6 @@ import { ARCHITECTURES, type Architecture } from "../api/contract/runtimes.ts";
 import type { DataPaths } from "../data-dir.ts";
 import { Refusal } from "../errors.ts";
 import { Once, type PackedFile, pack } from "./packed-file.ts";
-import type { Program } from "./platform.ts";
 import { readFromTarball, type TarEntry, writeTar } from "./tar.ts";
 
 const SQLITE_TARGETS: Partial<Record<Architecture, string>> = {
@@ -32,10 +31,6 @@ export class ProgramArchives {
   async controller(arch: Architecture): Promise<PackedFile> {
     this.assertControllerFits(arch);
     return this.packed(`pi-controller-${arch}`, () => this.controllerFiles(arch));
-  }
-
-  programArchive(program: Program, arch: Architecture): Promise<PackedFile> {
-    return program === "pi-agent" ? this.agent() : this.controller(arch);
   }
 
   get controllerArchitectures(): Architecture[] {

@@ -1,6 +1,5 @@
 import { createHmac, randomBytes, randomUUID } from "node:crypto";
 import type { CommandHandlers } from "../../agent/commands/handler.ts";
-import { memoryJournal } from "../../agent/commands/journal.ts";
 import { CommandRunner } from "../../agent/commands/runner.ts";
 import { Identity, newIdentityRecord } from "../../agent/identity/identity.ts";
 import { parseJoinToken } from "../../agent/identity/join-token.ts";
@@ -14,6 +13,7 @@ import type { Metrics } from "../../shared/protocol/agent-messages.ts";
 import { MINUTE_MS, MINUTES_PER_DAY } from "../../shared/samples.ts";
 import { VERSION } from "../../shared/version.ts";
 import { simulatedHardware } from "./boards.ts";
+import { memoryJournal } from "./memory-journal.ts";
 import { MemoryPins } from "./memory-pins.ts";
 import { DISK_BYTES, SimulatedHealth, type SimulatedHealthOptions } from "./simulated-health.ts";
 
