@@ -39,6 +39,8 @@ interface Run {
 export class Scans implements Method {
   private runs: Run[] = [];
   private lastId = 0;
+  /** Scans that have a place in the queue, and whose audit entry is being written. */
+  private starting = 0;
   private queue: Promise<void> = Promise.resolve();
   private sink: SightingSink | null = null;
 
@@ -84,10 +86,15 @@ export class Scans implements Method {
     const twin = this.twinOf(request);
     if (twin) return twin.scan;
     this.assertRoom();
-    // No packet is sent that the audit log does not account for.
-    await store.transact((tx) =>
-      audit.record(tx, actor, "scan.start", request.cidr, { nmap: input.nmap, rate: input.rate }),
-    );
+    this.starting++;
+    try {
+      // No packet is sent that the audit log does not account for.
+      await store.transact((tx) =>
+        audit.record(tx, actor, "scan.start", request.cidr, { nmap: input.nmap, rate: input.rate }),
+      );
+    } finally {
+      this.starting--;
+    }
     return this.enqueue(request, actorLabel(actor), null).scan;
   }
 
@@ -121,7 +128,8 @@ export class Scans implements Method {
   }
 
   private assertRoom(): void {
-    if (this.runs.filter(({ scan }) => scan.status === "queued" && !scan.schedule_id).length >= MAX_WAITING)
+    const queued = this.runs.filter(({ scan }) => scan.status === "queued" && !scan.schedule_id);
+    if (queued.length + this.starting >= MAX_WAITING)
       throw new Refusal("too_many", `${MAX_WAITING} scans are waiting already. Cancel one, or try later.`);
   }
 

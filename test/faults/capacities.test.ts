@@ -1,0 +1,123 @@
+import { expect, test } from "vitest";
+import { Incidents } from "../../hub/alerts/incidents.ts";
+import { type Incident, pastIncidents } from "../../hub/alerts/records.ts";
+import { Audit, auditEntries, THE_HUB } from "../../hub/auth/audit.ts";
+import type { Intake } from "../../hub/discovery/intake.ts";
+import { NodeProbes } from "../../hub/discovery/node-probes.ts";
+import { Scans } from "../../hub/discovery/scan/scans.ts";
+import { Visits } from "../../hub/gateway/access/visits.ts";
+import type { AgentLink } from "../../hub/gateway/agent-links.ts";
+import { Lanes } from "../../hub/gateway/gpio/lanes.ts";
+import { jobResults } from "../../hub/jobs/job-record.ts";
+import { LiveOutput } from "../../hub/jobs/live-output.ts";
+import { Liveness } from "../../hub/nodes/liveness.ts";
+import { blankNode, nodeRecords } from "../../hub/nodes/node-record.ts";
+import { sortableKey } from "../../hub/store/collection.ts";
+import { openStorage } from "../../hub/store/storage.ts";
+import { counters } from "../../hub/store/transaction.ts";
+import { aborted, timestamp } from "../../shared/clock.ts";
+import { createLogger } from "../../shared/log.ts";
+import { scratchDir, thisTest } from "../support/scope.ts";
+import { statedLimit } from "../support/stated-limit.ts";
+import { SteppedClock } from "../support/stepped-clock.ts";
+
+// The limits that would take a whole fleet, or years, to reach through the API.
+
+const SINK = { emit: async () => null };
+const upTo = (count: number): number[] => Array.from({ length: count }, (_, index) => index + 1);
+
+/** What the hub's parts are made from. Nothing is dialled: a hub on loopback looks no host name up. */
+async function openParts(nodeCount = 0) {
+  const [clock, log, life] = [new SteppedClock(), createLogger("error", "text"), new AbortController()];
+  const storage = openStorage(scratchDir(), [auditEntries, nodeRecords, jobResults, pastIncidents], log);
+  thisTest.defer(() => Promise.all([life.abort(), storage.close()]));
+  const { store, blobs } = storage;
+  const agent = { ip_address: "pi.invalid", public_key: "key", approved: true };
+  const add = (id: number): Promise<void> =>
+    store.transact((tx) =>
+      tx.put(nodeRecords, id, { ...blankNode(id, "api", timestamp(clock)), ...agent, name: `pi-${id}` }),
+    );
+  await Promise.all(upTo(nodeCount).map(add));
+  const audit = new Audit(store, clock);
+  return { store, blobs, audit, clock, log, localAddress: "127.0.0.1", signal: life.signal };
+}
+
+/** Asks once more than the limit, all at once. */
+async function expectLastRefused(limit: number, ask: (number: number) => unknown): Promise<void> {
+  const outcomes = await Promise.allSettled(upTo(limit + 1).map(async (number) => ask(number)));
+  expect(outcomes.filter(({ status }) => status === "rejected")).toMatchObject([
+    { reason: { status: 429, message: expect.stringContaining(String(limit)) } },
+  ]);
+}
+
+test("scans that wait", async () => {
+  const parts = await openParts();
+  const scans = new Scans({
+    ...parts,
+    examine: (_address, _mac, signal) => aborted(signal).then(() => ({ isUp: false, sighting: null })),
+  });
+  void scans.run(SINK, parts.signal);
+  const start = (host: number) => scans.start(THE_HUB, { cidr: `127.9.9.${host}`, nmap: false, rate: 1 });
+  const first = await start(100);
+  await expect.poll(() => first.status).toBe("running");
+  await expectLastRefused(statedLimit("Scans"), start);
+  expect(parts.store.count(auditEntries)).toBe(scans.list().length);
+});
+
+test("connection tests", async () => {
+  const parts = await openParts(1);
+  const liveness = new Liveness({ ...parts, localId: 0 });
+  const probes = new NodeProbes({ ...parts, liveness, intake: {} as Intake, controllerPortOf: () => 0 });
+  void probes.run(SINK, parts.signal);
+  await expectLastRefused(statedLimit("Connection tests at once"), () => probes.test(1, 22));
+});
+
+test("terminals and logs, over all nodes", async () => {
+  const limit = statedLimit("Terminals and logs");
+  const parts = await openParts(limit + 1);
+  const visits = new Visits({ ...parts, links: { linkTo: () => ({}) as AgentLink, subscribe: () => {} } });
+  await expectLastRefused(limit, (nodeId) => {
+    const visitor = { actor: THE_HUB, address: "127.0.0.1", nodeId, signal: new AbortController().signal };
+    return visits.begin(visitor, "terminal", "terminal.open", {});
+  });
+});
+
+test("live outputs, over all nodes", async () => {
+  const live = new LiveOutput({ ...(await openParts()), openRunning: () => null });
+  thisTest.defer(() => live.endAll());
+  await expectLastRefused(statedLimit("Live outputs"), (nodeId) =>
+    live.follow({ jobId: 1, nodeId, mayRead: () => true }),
+  );
+});
+
+test.each(["reads", "changes"] as const)("GPIO %s that wait for one node", async (lane) => {
+  const lanes = new Lanes("porch");
+  const limit = statedLimit("GPIO watches of one node; reads, and changes, that wait for it", 1);
+  await expectLastRefused(limit, () => lanes.inOrder(lane, async () => {}));
+});
+
+test("the oldest audit entry goes", async () => {
+  const { store, audit } = await openParts();
+  const record = (target: string) => store.transact((tx) => audit.record(tx, THE_HUB, "note", target));
+  for (const target of ["first", "second"]) await record(target);
+  await store.transact((tx) => tx.put(counters, auditEntries.name, statedLimit("Audit entries")));
+  await record("one too many");
+  expect(audit.list({ limit: 9, offset: 0 }).data).toMatchObject([
+    { target: "one too many" },
+    { target: "second" },
+  ]);
+});
+
+test("the oldest resolved incident goes", async () => {
+  const parts = await openParts();
+  const { store, clock } = parts;
+  const limit = statedLimit("Resolved incidents");
+  const add = (id: number): Promise<void> =>
+    store.transact((tx) =>
+      tx.put(pastIncidents, sortableKey(id), { id, resolved_at: timestamp(clock) } as Incident),
+    );
+  await Promise.all(upTo(limit + 1).map(add));
+  await new Incidents(parts).prune();
+  expect(store.count(pastIncidents)).toBe(limit);
+  expect(store.range(pastIncidents, { limit: 1 })).toMatchObject([{ id: 2 }]);
+});
