@@ -50,5 +50,7 @@ export function sendError(log: Logger, error: unknown, request: FastifyRequest, 
     refusal ?? new HttpRefusal(500, "The hub failed to answer this request. Its log has the cause.");
   const body: ErrorBody = { error: STATUS_CODES[status] ?? "Error", message };
   if (status === 401) reply.header("www-authenticate", 'Bearer realm="pi-fleet"');
+  // Fastify would hang up on the rest of the body, and the reset can cost the client this answer.
+  if (status === 413) reply.removeHeader("connection");
   reply.code(status).headers(headers).type("application/json; charset=utf-8").send(JSON.stringify(body));
 }

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { type IncomingMessage, request, type ServerResponse } from "node:http";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
@@ -11,7 +12,8 @@ import { jobRoutes } from "../../hub/api/contract/jobs.ts";
 import { systemRoutes } from "../../hub/api/contract/system.ts";
 import { serveTestApi } from "../support/api-server.ts";
 import type { HubClient } from "../support/hub-client.ts";
-import { scratchDir } from "../support/scope.ts";
+import { scratchDir, thisTest } from "../support/scope.ts";
+import { statedLimit } from "../support/stated-limit.ts";
 
 const saying = (text: string) => ({ message: expect.stringContaining(text) });
 
@@ -63,6 +65,18 @@ describe("bad input", () => {
       status: 413,
       body: saying("1 MB"),
     });
+  });
+
+  test("a client that reads only after it has sent too large a body still gets the refusal", async () => {
+    const { url } = await serveTestApi();
+    const socket = connect(Number(new URL(url).port), "127.0.0.1").on("error", () => {});
+    thisTest.defer(() => socket.destroy());
+    // More than the kernel's buffers take.
+    const body = " ".repeat(20 * 1024 * 1024);
+    const headers = `Host: hub\r\nContent-Type: application/json\r\nContent-Length: ${body.length}`;
+    const post = `POST /api/v1/session HTTP/1.1\r\n${headers}\r\n\r\n${body}`;
+    expect(await new Promise((resolve) => socket.write(post, resolve))).toBeFalsy();
+    expect(String(await once(socket, "data"))).toMatch(/^HTTP\/1.1 413/);
   });
 });
 
@@ -259,6 +273,16 @@ describe("/events", () => {
     expect((await follow(admin)).response.statusCode).toBe(200);
     streams[0]?.response.destroy();
     await expect.poll(async () => (await follow(viewer)).response.statusCode).toBe(200);
+  });
+
+  test("many callers together have a limit too", async () => {
+    const { admin, clientWith } = await serveTestApi();
+    for (let open = 0; open < statedLimit("Event streams"); open += 64) {
+      const viewer = await clientWith("viewer");
+      const streams = await Promise.all(Array.from({ length: 64 }, () => follow(viewer)));
+      expect(streams.filter(({ response }) => response.statusCode !== 200)).toEqual([]);
+    }
+    expect((await admin.request("GET", "/events")).status).toBe(429);
   });
 
   test("drops a reader that does not read", async () => {
