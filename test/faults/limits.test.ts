@@ -1,13 +1,12 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import type { ErrorBody } from "../../hub/api/contract/route.ts";
 import { freePort } from "../../hub/raft/etcd/process.ts";
 import type { HubClient } from "../support/hub-client.ts";
 import { filled, type JsonSchema, operationsOf } from "../support/operations.ts";
-import { CHECKOUT, type Hub, startHub } from "../support/programs.ts";
+import { type Hub, startHub } from "../support/programs.ts";
 import { openRawLink } from "../support/raw-link.ts";
 import { suiteScope } from "../support/scope.ts";
+import { statedLimit } from "../support/stated-limit.ts";
 
 const scope = suiteScope();
 let hub: Hub;
@@ -21,14 +20,6 @@ beforeAll(async () => {
   plainUrl = `http://127.0.0.1:${port}`;
   api = hub.api.with({ url: plainUrl });
 });
-
-/** The first number in that row of the manual. */
-function statedLimit(what: string): number {
-  const rows = readFileSync(join(CHECKOUT, "docs/limits.md"), "utf8").split("\n");
-  const limit = rows.find((row) => row.startsWith(`| ${what} |`))?.split("|")[2];
-  expect(limit, `a row for ${what}`).toBeDefined();
-  return Number(/[\d,]+/.exec(limit ?? "")?.[0].replaceAll(",", ""));
-}
 
 interface Excess {
   field: string;
@@ -160,6 +151,7 @@ test.each([
     422,
     "20000 rows",
   ],
+  ["a sheet of too many bytes", "/nodes/import", "text/csv", "a".repeat(8 * 2 ** 20 + 1), 413, "8 MB"],
 ])("%s is refused", async (_what, path, type, body, status, words) => {
   const answer = await api.fetch("POST", `/api/v1${path}`, { body, headers: { "content-type": type } });
   expect(answer).toMatchObject({ status, body: { message: expect.stringContaining(words) } });

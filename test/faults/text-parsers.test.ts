@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { InvalidArgumentError } from "commander";
 import fc from "fast-check";
 import { expect, test } from "vitest";
@@ -19,6 +20,7 @@ import { Refusal } from "../../hub/errors.ts";
 import { normalMac } from "../../hub/nodes/pi-mac.ts";
 import { parseCmdline } from "../../hub/provisioning/card/cmdline.ts";
 import { hookFirstrun } from "../../hub/provisioning/card/firstrun.ts";
+import { readPublicKeys } from "../../hub/provisioning/card/public-keys.ts";
 import { hookUserData } from "../../hub/provisioning/card/user-data.ts";
 import { isPairingCodeOf } from "../../hub/raft/pairing.ts";
 import { UsageError } from "../../shared/errors.ts";
@@ -28,6 +30,8 @@ import { commonSettings } from "../../shared/settings/common.ts";
 import { parseConfigFile } from "../../shared/settings/config-file.ts";
 import { parseToken } from "../../shared/trust/token.ts";
 import { damagedText, seeded } from "../support/damage.ts";
+import { fileTree } from "../support/file-tree.ts";
+import { scratchDir, suiteScope } from "../support/scope.ts";
 
 interface Parser {
   /** Each must be read without a refusal. */
@@ -42,6 +46,7 @@ interface Parser {
 
 /** No refusal may repeat it. */
 const SECRET = "5ec2e75ec2e75ec2e75ec2e7";
+const scratch = scratchDir(suiteScope());
 const KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 ada";
 const CLUSTER =
   "name: rack\nspec:\n  runtime: slurm\n  nodes:\n    - &a {name: head, count: 1}\n    - <<: *a\n      name: rest\n";
@@ -128,6 +133,14 @@ const PARSERS: Record<string, Parser> = {
   "firstrun.sh": {
     samples: ["#!/bin/bash\nset +e\nsed -i x /boot/cmdline.txt\nexit 0\n"],
     read: (text) => expect(hookFirstrun(text)).toContain("first-boot.sh"),
+    refusal: UsageError,
+  },
+  "a file of SSH keys": {
+    samples: [`# mine\r\nssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI${"A".repeat(43)} ada\r\n`],
+    async read(text) {
+      const keys = await readPublicKeys([join(fileTree({ keys: text }, scratch), "keys")]);
+      expect(keys.join()).not.toContain("\n");
+    },
     refusal: UsageError,
   },
   "/etc/hosts": {

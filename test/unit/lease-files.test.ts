@@ -1,10 +1,11 @@
-import { mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync, renameSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { LEASE_POLL_MS, LEASE_REPEAT_MS, LeaseFiles } from "../../hub/discovery/leases/lease-files.ts";
 import { readLeaseFile } from "../../hub/discovery/leases/read-file.ts";
 import { createLogger } from "../../shared/log.ts";
 import { scratchDir, thisTest } from "../support/scope.ts";
+import { statedLimit } from "../support/stated-limit.ts";
 import { SteppedClock } from "../support/stepped-clock.ts";
 
 const START_S = 1_800_000_000;
@@ -66,6 +67,15 @@ test("a file is followed as it appears, is renamed over, and its lease expires",
   expect(await after(LEASE_REPEAT_MS)).toEqual(["10.0.0.6"]);
   expect(await after(LEASE_REPEAT_MS)).toEqual([]);
   expect(files.health()).toMatchObject([{ nodes_found: 0, last_error: null }]);
+});
+
+test("a file past the limit is not read, and its row says why", async () => {
+  const path = join(scratchDir(), "leases");
+  writeFileSync(path, lease("10.0.0.5"));
+  truncateSync(path, statedLimit("A lease file") * 2 ** 20 + 1);
+  const { files, after } = watch(path);
+  expect(await after(LEASE_POLL_MS)).toEqual([]);
+  expect(files.health()[0]?.last_error).toContain("larger than 32");
 });
 
 test("of two files that list a Pi, the first wins", async () => {
