@@ -152,3 +152,9 @@ test("a selection is tagged at once, and a template tells how many Pis a tag sta
   await expectText(page.getByRole("status"), "That is 1 Pi now.");
   expect(errors).toEqual([]);
 });
+
+test("a pool that lists its members does not claim to take any Pi", async () => {
+  const { page } = await browser.signIn(hub);
+  await page.goto("/clusters/2");
+  await expectText(page.getByRole("region", { name: "Pool head" }), "control plane · named Pis");
+});

@@ -31,7 +31,8 @@ export function Pool({ cluster, pool }: { cluster: Cluster; pool: PoolStatus }):
   const traits = spec
     ? [
         spec.controlPlane && "control plane",
-        spec.instanceType === "any" ? "any Pi" : spec.instanceType,
+        spec.instanceType !== "any" && spec.instanceType,
+        spec.members?.length ? "named Pis" : spec.instanceType === "any" && "any Pi",
         ...(spec.tags ?? []).map((tag) => `#${tag}`),
       ]
     : ["removed"];
