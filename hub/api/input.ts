@@ -2,6 +2,7 @@ import type * as z from "zod";
 import { parseBoundedYaml, TOO_INTRICATE } from "../../shared/bounded-yaml.ts";
 import { decodeText } from "../../shared/decode-text.ts";
 import { Refusal } from "../errors.ts";
+import { describeFaults } from "./contract/faults.ts";
 import { HttpRefusal } from "./errors.ts";
 
 export const MAX_BODY_BYTES = 1024 * 1024;
@@ -69,10 +70,7 @@ export function validate(
     .slice(0, MAX_FAULTS_NAMED)
     .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message))
     .map((fault) => (fault.length > MAX_FAULT_LENGTH ? `${fault.slice(0, MAX_FAULT_LENGTH)}…` : fault));
-  throw new Refusal(
-    isDocument ? "unprocessable" : "bad_request",
-    `The ${part} is not valid. ${faults.join("; ")}.`,
-  );
+  throw new Refusal(isDocument ? "unprocessable" : "bad_request", describeFaults(part, faults));
 }
 
 const TYPE_NAMES: Record<string, string> = {

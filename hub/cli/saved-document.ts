@@ -1,16 +1,14 @@
 import { type Document, type ErrorCode, isMap, isNode, isScalar, parseAllDocuments, visit } from "yaml";
 import { messageOf, UsageError } from "../../shared/errors.ts";
+import { QUOTE_IT, YAML_FAULTS } from "../../shared/yaml-faults.ts";
+import { faultsIn } from "../api/contract/faults.ts";
 
 type Path = readonly (string | number)[];
 export type Fields = Record<string, unknown>;
 
-const QUOTE_IT = "Put the value in single quotes.";
 const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
-  TAB_AS_INDENT: "YAML cannot be indented with tabs. Use spaces.",
+  ...YAML_FAULTS,
   DUPLICATE_KEY: 'This field is given twice. Keep one, or start a new item with "- ".',
-  BAD_DQ_ESCAPE: `A backslash is special between double quotes. ${QUOTE_IT}`,
-  BAD_SCALAR_START: `The value starts with a character that is special in YAML. ${QUOTE_IT}`,
-  TAG_RESOLVE_FAILED: `A leading "!" is special in YAML. ${QUOTE_IT}`,
   BLOCK_AS_IMPLICIT_KEY: 'Check the indentation here and below. A value with ": " in it needs single quotes.',
 };
 
@@ -87,9 +85,9 @@ export class SavedDocument {
 
   /** The hub's refusal of these fields, with a line for each fault. Null if it is about something else. */
   explain(refusal: string): string | null {
-    const faults = /^The body is not valid\. (.*)\.$/s.exec(refusal)?.[1];
+    const faults = faultsIn(refusal);
     if (!faults) return null;
-    const lines = faults.split(/; (?=[\w.]+: |Unknown field )/).map((fault) => {
+    const lines = faults.map((fault) => {
       const path = /^([\w.]+): /.exec(fault)?.[1]?.split(".") ?? [];
       const unknown = /Unknown field "([^"]*)"/.exec(fault)?.slice(1) ?? [];
       return `${this.placeOf([...path, ...unknown])}: ${fault}.`;

@@ -1,9 +1,10 @@
 import { type ClusterSpec, MAX_CLUSTER_NODES, type Pool, targetOf } from "../api/contract/clusters.ts";
+import { describeFaults } from "../api/contract/faults.ts";
 import { Refusal } from "../errors.ts";
 import { managedRuntimeOf, type Runtimes } from "./runtime.ts";
 
 export function refuseFaults(faults: readonly string[]): void {
-  if (faults.length > 0) throw new Refusal("unprocessable", `The body is not valid. ${faults.join("; ")}.`);
+  if (faults.length > 0) throw new Refusal("unprocessable", describeFaults("body", faults));
 }
 
 /** What the schema cannot see. Each fault starts with its field. */

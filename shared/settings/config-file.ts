@@ -10,18 +10,15 @@ import {
   parseAllDocuments,
 } from "yaml";
 import { UsageError } from "../errors.ts";
+import { QUOTE_IT, YAML_FAULTS } from "../yaml-faults.ts";
 import { nearest } from "./nearest.ts";
 import { type Given, type SettingsTable, spellingsOf } from "./setting.ts";
 
 const LAYOUT = 'Write one "key: value" on each line, with a space after the colon and none before the key.';
-const QUOTE_IT = "Put the value in single quotes.";
 
 // The parser's own messages quote the file, which may hold a secret.
 const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
-  TAB_AS_INDENT: "YAML cannot be indented with tabs. Use spaces.",
-  BAD_DQ_ESCAPE: `A backslash is special between double quotes. ${QUOTE_IT}`,
-  BAD_SCALAR_START: `The value starts with a character that is special in YAML. ${QUOTE_IT}`,
-  TAG_RESOLVE_FAILED: `A leading "!" is special in YAML. ${QUOTE_IT}`,
+  ...YAML_FAULTS,
   MISSING_CHAR: `A colon, closing quote or bracket is missing here or above. ${LAYOUT}`,
 };
 

@@ -2,6 +2,7 @@ import { Command, CommanderError } from "commander";
 import { codeOf, messageOf, UsageError } from "../errors.ts";
 import { printableLines } from "../text.ts";
 import { VERSION } from "../version.ts";
+import { nearest } from "./nearest.ts";
 import { variablePrefix } from "./variables.ts";
 
 /** A root command with `--help` and `--version`. Flags after a subcommand's name belong to that subcommand. */
@@ -47,6 +48,13 @@ export async function runProgram(program: Command, args: string[] = process.argv
   }
 }
 
+/** The word is not repeated, since it may be a token. */
+function unexpectedWord({ args: [word = ""], commands }: Command): string {
+  const names = commands.map((child) => child.name());
+  const meant = nearest(word, names, 2);
+  return `unexpected word. ${meant ? `Did you mean "${meant}"? ` : ""}The commands are: ${names.join(", ")}.`;
+}
+
 function reportUsageFaults(command: Command, invocation: string, report: (message: string) => void): void {
   command.exitOverride().configureOutput({
     outputError(message) {
@@ -56,7 +64,7 @@ function reportUsageFaults(command: Command, invocation: string, report: (messag
         command.commands.length > 0 &&
         command.registeredArguments.length === 0;
       const cause = isSubcommand
-        ? `unexpected word. The commands are: ${command.commands.map((child) => child.name()).join(", ")}.`
+        ? unexpectedWord(command)
         : message
             .replace(/^error: /, "")
             .replace(/(unknown option '[^=]*)=.*'/s, "$1'")

@@ -27,6 +27,7 @@ test.each([
   ["```yaml\nname: a\n```", "line 1: This is a Markdown code fence"],
   ['{\n  // ours\n  "name": "a"}', "line 2: JSON has no comments"],
   ['// ours\n{"name": "a"}', "line 1: JSON has no comments"],
+  ["My app\nname: a", 'line 1: Expected "key: value"'],
   ["- kind: exec", "line 1: Expected fields"],
   ["# nothing\n", "app.yaml is empty"],
 ])("%j is refused with its line", (text, fault) => {

@@ -1,0 +1,9 @@
+/** People read it in the CLI and the dashboard, where "body" would mean nothing, so that part is "input". */
+export function describeFaults(part: "path" | "query" | "body", faults: readonly string[]): string {
+  return `The ${part === "body" ? "input" : part} is not valid. ${faults.join("; ")}.`;
+}
+
+/** The faults of a body, back from that message. Undefined for any other message. */
+export function faultsIn(message: string): string[] | undefined {
+  return /^The input is not valid\. (.*)\.$/s.exec(message)?.[1]?.split(/; (?=[\w.]+: |Unknown field )/);
+}

@@ -1,0 +1,13 @@
+import type { ErrorCode } from "yaml";
+
+export const QUOTE_IT = "Put the value in single quotes.";
+
+/** What the parser's codes mean to whoever typed the file. */
+export const YAML_FAULTS: Partial<Record<ErrorCode, string>> = {
+  TAB_AS_INDENT: "YAML cannot be indented with tabs. Use spaces.",
+  BAD_DQ_ESCAPE: `A backslash is special between double quotes. ${QUOTE_IT}`,
+  BAD_SCALAR_START: `The value starts with a character that is special in YAML. ${QUOTE_IT}`,
+  TAG_RESOLVE_FAILED: `A leading "!" is special in YAML. ${QUOTE_IT}`,
+  MULTILINE_IMPLICIT_KEY:
+    'Expected "key: value", with a space after the colon. Start a title or a note with #.',
+};
