@@ -16,11 +16,15 @@ export const LONG_OUTPUT = {
 
 /** A simulated Pi, since only that has pins and a past day. The seed gives it the same key each time. */
 export const LAMP = { name: "lamp", seed: "lamp" };
+/** A Pi that went offline, and was then removed. */
+export const RETIRED = { name: "retired", seed: "retired" };
 
 export interface Recording {
   recorded_at: string;
   api_token: string;
   join_token: string;
+  /** Of a user who stayed signed in. */
+  cookie: string;
   /** The job whose result the agent still holds. */
   unreported_job: number;
   /** One minute of the lamp's history. */

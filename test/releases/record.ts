@@ -4,17 +4,27 @@ import { expect, test } from "vitest";
 import type { NodeHistory } from "../../hub/api/contract/health.ts";
 import { VERSION } from "../../shared/version.ts";
 import { SimulatedPi } from "../simulator/simulated-pi.ts";
+import { cookieFrom } from "../support/api-server.ts";
 import { mustRun } from "../support/child.ts";
 import { type Hub, makeBoard, startAgent, startHub } from "../support/programs.ts";
 import { scratchDir } from "../support/scope.ts";
 import { relay, speakAsAgent, speakAsHub } from "./conversation.ts";
-import { LAMP, LONG_OUTPUT, PASSWORD, RELEASES_DIR, type Recording, SERIAL } from "./kept-release.ts";
+import {
+  LAMP,
+  LONG_OUTPUT,
+  PASSWORD,
+  RELEASES_DIR,
+  RETIRED,
+  type Recording,
+  SERIAL,
+} from "./kept-release.ts";
 
 const LEAP_DAY = "0 0 29 2 *";
 const PATHS = [
   ...["/nodes/2", "/nodes/3", "/users", "/api-tokens", "/join-tokens", "/files", "/clusters/rack"],
   ...["/jobs/1", "/jobs/1/results", "/jobs/2", "/jobs/2/results", "/schedules", "/discovery/schedules"],
   ...["/templates", "/templates/1/versions/1", "/alerts/rules", "/alerts/off-hours", "/notifiers", "/audit"],
+  ...["/alerts", "/template-runs/1", "/template-runs/1/results", "/nodes/2/templates"],
 ];
 const FOLLOWS_THE_RUN = new Set([
   ...["status", "connected", "metrics", "warnings", "last_seen", "updated_at", "last_used_at", "next_run_at"],
@@ -38,9 +48,9 @@ async function storeOneOfEachKind({ api, cli }: Hub): Promise<void> {
   await succeed("schedules", "add", "leap", "--cron", LEAP_DAY, "--tag", "garden", "--template", "tidy");
   await succeed("scans", "schedule", "127.0.9.0/30", "--cron", LEAP_DAY);
   await succeed("alerts", "off-hours", "add", "classroom", "17:00", "07:30");
-  // With every rule off, nothing is ever sent to the notifier.
   await api.data("PUT", "/alerts/rules", { code: "*", enabled: false });
-  await api.data("POST", "/notifiers", { kind: "webhook", url: "http://127.0.9.1/hook" });
+  await api.data("POST", "/templates/1/apply", { targets: { names: ["porch"] } });
+  await expect.poll(() => api.data("GET", "/template-runs/1")).toMatchObject({ status: "succeeded" });
   const nodes = [{ name: "spare", instanceType: "any", count: 0 }];
   await api.data("POST", "/clusters", { name: "rack", spec: { runtime: "none", nodes } });
 }
@@ -54,6 +64,17 @@ async function addLamp({ api, url }: Hub): Promise<Recording["reading"]> {
   const { times, series } = await day();
   await lamp.stop();
   return { time: times[700], cpu_percent: series.cpu_percent[700] };
+}
+
+/** Leaves an incident and a revoked key. */
+async function retireOne({ api, url }: Hub): Promise<void> {
+  await api.data("PUT", "/alerts/rules", { code: "offline", tag: "old", delay_s: 0 });
+  const pi = new SimulatedPi({ ...RETIRED, url, token: await api.joinToken({ tags: ["old"] }) }).start();
+  const { id } = await api.waitForNode(RETIRED.name, { status: "ready" });
+  await pi.stop();
+  await expect.poll(() => api.data("GET", "/alerts")).toMatchObject([{ state: "firing" }]);
+  await api.data("DELETE", `/nodes/${id}`);
+  await expect.poll(() => api.data("GET", "/alerts")).toMatchObject([{ state: "resolved" }]);
 }
 
 test(`record what version ${VERSION} stores and says`, async () => {
@@ -84,6 +105,13 @@ test(`record what version ${VERSION} stores and says`, async () => {
   const conversation = [...frames];
   await storeOneOfEachKind(hub);
   const reading = await addLamp(hub);
+  await retireOne(hub);
+  // No rule that is on fits a node any more, so nothing is ever sent to it.
+  await api.data("POST", "/notifiers", { kind: "webhook", url: "http://127.0.9.1/hook" });
+  const browser = api.with({ token: undefined });
+  const { cookie } = cookieFrom(
+    await browser.request("POST", "/session", { name: "ada", password: PASSWORD }),
+  );
 
   const gate = join(scratchDir(), "gate");
   const late = await api.startJob(
@@ -94,9 +122,10 @@ test(`record what version ${VERSION} stores and says`, async () => {
   const answers: Recording["answers"] = {};
   for (const path of PATHS) {
     const text = JSON.stringify(await api.data("GET", path));
-    const isJob = path.startsWith("/jobs");
+    // Work that has ended keeps its status.
+    const isWork = /^\/(jobs|template-runs)/.test(path);
     answers[path] = JSON.parse(text, (key, value) =>
-      !isJob && FOLLOWS_THE_RUN.has(key) ? undefined : value,
+      (isWork ? key === "connected" : FOLLOWS_THE_RUN.has(key)) ? undefined : value,
     );
   }
   await hub.process.stop();
@@ -114,6 +143,7 @@ test(`record what version ${VERSION} stores and says`, async () => {
     recorded_at,
     api_token,
     join_token,
+    cookie,
     unreported_job: late.id,
     reading,
     answers,

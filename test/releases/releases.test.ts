@@ -6,7 +6,7 @@ import { SimulatedPi } from "../simulator/simulated-pi.ts";
 import { AGENT_BUNDLE, HUB_BUNDLE, makeBoard, startAgent, startHub } from "../support/programs.ts";
 import { thisTest } from "../support/scope.ts";
 import { replay, speakAsAgent, speakAsHub } from "./conversation.ts";
-import { keptReleases, LAMP, LONG_OUTPUT, PASSWORD, SERIAL, unpack } from "./kept-release.ts";
+import { keptReleases, LAMP, LONG_OUTPUT, PASSWORD, RETIRED, SERIAL, unpack } from "./kept-release.ts";
 
 requires(faketime);
 
@@ -47,7 +47,10 @@ describe.each(keptReleases())("from version %s", (release) => {
     }
     expect((await api.request("GET", "/jobs/2/results/2/stdout")).text).toBe(LONG_OUTPUT.text);
     expect(await api.with({ token: kept.api_token }).nodes()).toHaveLength(4);
-    await api.with({ token: undefined }).data("POST", "/session", { name: "ada", password: PASSWORD });
+    const browser = api.with({ token: undefined });
+    const session = await browser.fetch("GET", "/api/v1/session", { headers: { cookie: kept.cookie } });
+    expect(session.body).toMatchObject({ data: { name: "ada" } });
+    await browser.data("POST", "/session", { name: "ada", password: PASSWORD });
     const { times, series } = await api.data<NodeHistory>("GET", "/nodes/4/metrics");
     expect(series.cpu_percent[times.indexOf(kept.reading.time)]).toBe(kept.reading.cpu_percent);
 
@@ -61,7 +64,22 @@ describe.each(keptReleases())("from version %s", (release) => {
     ]);
     await api.waitForNode("porch", { id: 2, status: "ready", connected: true });
     startAgent({ name: "newcomer", url, token: kept.join_token, command: kept.onThatDay(AGENT_BUNDLE) });
-    await api.waitForNode("newcomer", { id: 5, status: "ready", tags: ["garden"] });
+    await api.waitForNode("newcomer", { id: 6, status: "ready", tags: ["garden"] });
+  });
+
+  test("a removed Pi stays out", async () => {
+    const kept = await open(release);
+    const { url } = await kept.hub();
+    const refusals: unknown[] = [];
+    const log = {
+      debug() {},
+      info() {},
+      error() {},
+      warn: (_message, fields) => refusals.push(fields?.code),
+    };
+    const retired = new SimulatedPi({ ...RETIRED, url, token: kept.join_token, log }).start();
+    thisTest.defer(() => retired.stop());
+    await expect.poll(() => refusals).toEqual(["revoked"]);
   });
 
   test("today's hub answers that agent", async () => {
