@@ -2,12 +2,14 @@ import { once } from "node:events";
 import { createServer as createHttpServer, type Server as HttpServer, type RequestListener } from "node:http";
 import { createServer as createHttpsServer, Server as HttpsServer } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
+import { systemClock } from "../shared/clock.ts";
 import { codeOf, messageOf, UsageError } from "../shared/errors.ts";
 import type { Logger } from "../shared/log.ts";
 import { UnreadAnswers } from "./api/unread-answers.ts";
 import { isApiUpgrade, routeUpgrade } from "./api/upgrade.ts";
 import type { Certificates } from "./certificates.ts";
 import { Crowd } from "./gateway/crowd.ts";
+import { HandshakeQueue } from "./gateway/handshake-queue.ts";
 import type { Upgrades } from "./gateway/upgrades.ts";
 import { PEER_SERVER_NAME } from "./raft/peer-messages.ts";
 import type { ServerSettings } from "./settings.ts";
@@ -68,13 +70,24 @@ export class Listeners {
   }
 
   private secureServer(): HttpsServer {
-    return createHttpsServer({
+    const server = createHttpsServer({
       ...this.deps.certificates().presented,
       ...TIMEOUTS,
       handshakeTimeout: 30_000,
+      // Nothing is read from a connection while it waits for its handshake.
+      pauseOnConnect: true,
       SNICallback: (name, done) =>
         done(null, name === PEER_SERVER_NAME ? this.deps.certificates().fleetContext : undefined),
     });
+    // Node's own listener starts the handshake at once, so the queue takes its place.
+    const starters = server.listeners("connection");
+    const queue = new HandshakeQueue<Socket>((socket) => {
+      for (const start of starters) start.call(server, socket);
+    }, systemClock);
+    return server
+      .removeAllListeners("connection")
+      .on("connection", (socket: Socket) => queue.add(socket))
+      .on("secureConnection", (socket) => socket.resume());
   }
 
   private async listen(server: HttpServer, host: string, port: number, flag: string): Promise<number> {
@@ -90,7 +103,7 @@ export class Listeners {
       places.get(peerOf(this))?.();
       places.delete(peerOf(this));
     }
-    server.on("connection", (socket: Socket) => {
+    server.prependListener("connection", (socket: Socket) => {
       const free = clients.admit(socket, socket.remoteAddress ?? "");
       if (!free) return void socket.destroy();
       places.set(peerOf(socket), free);

@@ -15,6 +15,9 @@ const TICK_MS = 1000;
 const GRACE_MS = 30_000;
 const GRACE_PER_NODE_MS = 15;
 const LONGEST_BACKOFF_MS = 15_000;
+/** When so many absent nodes return in one tick, others may still be waiting for a slow hub. */
+const RUSH_PER_TICK = 5;
+const AFTER_RUSH_MS = LONGEST_BACKOFF_MS + 5000;
 const MAX_SLOWNESS_MS = 35_000;
 /** A gap this long between ticks means that the hub itself was frozen, and its agents have hung up on it. */
 const FROZEN_MS = 10_000;
@@ -63,6 +66,8 @@ export class Liveness {
   private readonly unsaved = new Set<number>();
   private lastTickAt = Number.POSITIVE_INFINITY;
   private thawedAt = Number.NEGATIVE_INFINITY;
+  private returnsInTick = 0;
+  private rushedAt = Number.NEGATIVE_INFINITY;
 
   constructor(private readonly deps: LivenessDeps) {
     this.sighted = new SightedPresence(deps.clock);
@@ -107,7 +112,7 @@ export class Liveness {
   }
 
   arrived(id: number): void {
-    this.excusedUntil.delete(id);
+    if (this.excusedUntil.delete(id)) this.returnsInTick++;
     this.presences.set(id, {
       connected: true,
       lastSeenMs: this.deps.clock.now(),
@@ -181,9 +186,11 @@ export class Liveness {
     const now = this.deps.clock.monotonic();
     const frozen = this.wasJustFrozen();
     this.lastTickAt = now;
+    if (this.returnsInTick >= RUSH_PER_TICK) this.rushedAt = now;
+    this.returnsInTick = 0;
     for (const [id, until] of this.excusedUntil) {
       if (frozen) this.excuse(id, this.excusedUntil.size);
-      else if (until <= now) {
+      else if (Math.max(until, this.rushedAt + AFTER_RUSH_MS) <= now) {
         this.excusedUntil.delete(id);
         void this.commitStatus(id);
       }
