@@ -23,6 +23,7 @@ import type { Plan } from "./plan.ts";
 import { prepare, report } from "./report.ts";
 import { note, withScope } from "./run-scope.ts";
 import { measureScale } from "./scale.ts";
+import { measureStorm } from "./storm.ts";
 import { formatTable, type Row } from "./table.ts";
 
 const FULL = { idleS: 300, sizes: [100, 1000, 10_000], loadS: 15, hosts: 20, rounds: 3 };
@@ -39,6 +40,7 @@ const GROUPS = {
   },
   outage: { measure: measureOutages, needs: [] },
   scale: { measure: measureScale, needs: [] },
+  storm: { measure: measureStorm, needs: [] },
   failover: { measure: measureFailover, needs: [program("etcd", "etcd-server")] },
 } satisfies Record<string, { measure(plan: Plan, scope: Scope): Promise<Row[]>; needs: Requirement[] }>;
 type Group = keyof typeof GROUPS;
@@ -49,6 +51,7 @@ const SCHEDULE: Group[][][] = [
   [["idle"], ["away"], ["disk"], ["outage", "failover"]],
   [["command"]],
   [["scale"]],
+  [["storm"]],
 ];
 
 const count = (description: string, most: number) => ({

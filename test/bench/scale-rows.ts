@@ -52,6 +52,7 @@ export function scaleRows(measured: readonly Measured[]): Row[] {
       value: hub.roundTripS,
       unit: "s",
       baseline: { name: "bare `ws`", value: bare.pingS },
+      target: { times: 6 },
     },
     {
       measure: "False `not_ready`, at all sizes",
