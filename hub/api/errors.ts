@@ -1,4 +1,5 @@
-import { STATUS_CODES } from "node:http";
+import { type IncomingMessage, STATUS_CODES } from "node:http";
+import { Socket } from "node:net";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { codeOf, messageOf } from "../../shared/errors.ts";
 import type { Logger } from "../../shared/log.ts";
@@ -50,7 +51,21 @@ export function sendError(log: Logger, error: unknown, request: FastifyRequest, 
     refusal ?? new HttpRefusal(500, "The hub failed to answer this request. Its log has the cause.");
   const body: ErrorBody = { error: STATUS_CODES[status] ?? "Error", message };
   if (status === 401) reply.header("www-authenticate", 'Bearer realm="pi-fleet"');
-  // Fastify would hang up on the rest of the body, and the reset can cost the client this answer.
-  if (status === 413) reply.removeHeader("connection");
+  closeOnlyAfterBody(request.raw);
   reply.code(status).headers(headers).type("application/json; charset=utf-8").send(JSON.stringify(body));
+}
+
+/**
+ * Closing with bytes unread resets the connection, which can cost the client its answer. So where Node would close,
+ * it only stops writing, and discards the rest of the body within the time limit of any request.
+ */
+function closeOnlyAfterBody(request: IncomingMessage): void {
+  const { socket } = request;
+  if (request.complete) return;
+  const close = (): void => Socket.prototype.destroySoon.call(socket);
+  socket.destroySoon = () => {
+    if (request.complete) return close();
+    socket.end();
+    request.once("end", close).resume();
+  };
 }

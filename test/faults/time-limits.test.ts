@@ -14,7 +14,7 @@ const CLOCK_RATE = 30;
 
 /** Sends `opening`, and then only `drip` now and again. Resolves, once the hub has hung up, with all that it said. */
 async function stallAfter(port: number, opening: string, drip = ""): Promise<string> {
-  const socket = connect(port, "127.0.0.1").setEncoding("latin1");
+  const socket = connect({ port, host: "127.0.0.1", allowHalfOpen: drip !== "" }).setEncoding("latin1");
   thisTest.defer(() => socket.destroy());
   let said = "";
   socket.on("data", (text) => (said += text)).write(opening);

@@ -67,17 +67,24 @@ describe("bad input", () => {
     });
   });
 
-  test("a client that reads only after it has sent too large a body still gets the refusal", async () => {
-    const { url } = await serveTestApi();
-    const socket = connect(Number(new URL(url).port), "127.0.0.1").on("error", () => {});
-    thisTest.defer(() => socket.destroy());
-    // More than the kernel's buffers take.
-    const body = " ".repeat(20 * 1024 * 1024);
-    const headers = `Host: hub\r\nContent-Type: application/json\r\nContent-Length: ${body.length}`;
-    const post = `POST /api/v1/session HTTP/1.1\r\n${headers}\r\n\r\n${body}`;
-    expect(await new Promise((resolve) => socket.write(post, resolve))).toBeFalsy();
-    expect(String(await once(socket, "data"))).toMatch(/^HTTP\/1.1 413/);
-  });
+  test.each([
+    [413, "/session", "keep-alive"],
+    [413, "/session", "close"],
+    [401, "/nodes", "close"],
+  ])(
+    "a client that reads only after it has sent its body gets the %i of %s, with %s",
+    async (status, path, connection) => {
+      const { url } = await serveTestApi();
+      const socket = connect(Number(new URL(url).port), "127.0.0.1").on("error", () => {});
+      thisTest.defer(() => socket.destroy());
+      // More than the kernel's buffers take.
+      const body = " ".repeat(20 * 1024 * 1024);
+      const headers = `Host: hub\r\nConnection: ${connection}\r\nContent-Type: application/json\r\nContent-Length: ${body.length}`;
+      const post = `POST /api/v1${path} HTTP/1.1\r\n${headers}\r\n\r\n${body}`;
+      expect(await new Promise((resolve) => socket.write(post, resolve))).toBeFalsy();
+      expect(String(await once(socket, "data"))).toMatch(new RegExp(`^HTTP/1.1 ${status}`));
+    },
+  );
 });
 
 describe("the guard", () => {
