@@ -210,6 +210,8 @@ export class Raft {
       if (snapshot && snapshot.revision > seat.mirror.revision) replica.replaceAll(snapshot.records);
       local.set("restored", "recovered");
       await this.dissolve();
+      // While the old etcd runs, a member that came back would have a quorum with it, and would lead too.
+      await this.retired;
       await settle();
     });
   }

@@ -228,6 +228,7 @@ describe("three hubs, from their first meeting to the last survivor", () => {
     expect((await c.api.fetch("GET", "/ready")).status).toBe(503);
 
     expect(await c.cli("raft", "recover", "--yes")).toMatchObject({ code: 0 });
+    expect(readdirSync(c.dataDir)).not.toContain("raft");
     expect(await raftStatus(c)).toMatchObject({ enabled: false, is_leader: true, member_count: 1 });
     expect(await c.api.finalResults(job.id)).toMatchObject([{ status: "interrupted" }]);
     expect(await c.api.run("porch", "echo back")).toMatchObject({ stdout: "back\n" });
