@@ -3,6 +3,7 @@ import type { NodeHistory } from "../../hub/api/contract/health.ts";
 import { requires } from "../lab/harness/requires.ts";
 import { faketime, startingAt } from "../lab/harness/wrong-clock.ts";
 import { SimulatedPi } from "../simulator/simulated-pi.ts";
+import { plugIn, watchRefusals } from "../support/plug-in.ts";
 import { AGENT_BUNDLE, HUB_BUNDLE, makeBoard, startAgent, startHub } from "../support/programs.ts";
 import { thisTest } from "../support/scope.ts";
 import { replay, speakAsAgent, speakAsHub } from "./conversation.ts";
@@ -69,16 +70,8 @@ describe.each(keptReleases())("from version %s", (release) => {
 
   test("a removed Pi stays out", async () => {
     const kept = await open(release);
-    const { url } = await kept.hub();
-    const refusals: unknown[] = [];
-    const log = {
-      debug() {},
-      info() {},
-      error() {},
-      warn: (_message, fields) => refusals.push(fields?.code),
-    };
-    const retired = new SimulatedPi({ ...RETIRED, url, token: kept.join_token, log }).start();
-    thisTest.defer(() => retired.stop());
+    const { log, refusals } = watchRefusals();
+    plugIn(await kept.hub(), { ...RETIRED, token: kept.join_token, log });
     await expect.poll(() => refusals).toEqual(["revoked"]);
   });
 

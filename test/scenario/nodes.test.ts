@@ -1,16 +1,8 @@
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Sqlite } from "../../hub/store/sqlite.ts";
-import { SimulatedPi, type SimulatedPiOptions } from "../simulator/simulated-pi.ts";
+import { plugIn, watchRefusals } from "../support/plug-in.ts";
 import { type Hub, startHub } from "../support/programs.ts";
-
-const QUIET = { debug() {}, info() {}, warn() {}, error() {} };
-
-function plugIn(hub: Hub, options: Partial<SimulatedPiOptions>): SimulatedPi {
-  const pi = new SimulatedPi({ url: hub.url, log: QUIET, ...options }).start();
-  onTestFinished(() => pi.stop());
-  return pi;
-}
 
 const names = async (hub: Hub, filters: string) => (await hub.api.nodes(filters)).map(({ name }) => name);
 
@@ -200,8 +192,7 @@ describe("agents", () => {
   test("a removed agent stays out with its old token, and a newer token lets it in under a new key", async () => {
     const hub = await startHub();
     const card = { name: "porch", seed: "card" };
-    const refusals: unknown[] = [];
-    const log = { ...QUIET, warn: (_message, fields) => refusals.push(fields?.code) };
+    const { log, refusals } = watchRefusals();
     const token = await hub.api.joinToken();
     const pi = plugIn(hub, { ...card, token, log });
     const old = await hub.api.waitForNode("porch");
